@@ -1,0 +1,1 @@
+"""Bag-of-visual-words features and labels for large image collections."""

@@ -1,0 +1,1 @@
+"""Classifiers, metrics and transforms over feature vectors."""

@@ -1,0 +1,1 @@
+"""Images, labels and foreign features, as users keep them."""
