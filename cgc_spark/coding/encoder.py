@@ -1,0 +1,86 @@
+"""One image's feature vector: assign, pool over a pyramid, diffuse over the graph, normalise."""
+
+import numpy as np
+
+from cgc_spark.coding.codebook import Codebook, Words, mean_error
+from cgc_spark.coding.codebook_graph import CodebookGraph
+from cgc_spark.coding.diffusion import WordCodes
+from cgc_spark.coding.llc import llc_codes
+from cgc_spark.coding.pooling import cell_count, normalise, pool_words, pyramid_cells
+from cgc_spark.coding.residuals import fisher_vectors, pool_moments
+from cgc_spark.recipe.features import EncodingSettings
+from cgc_spark.vision.descriptors import Descriptors
+
+__all__ = ["Encoder", "Words", "uses_graph"]
+
+
+def uses_graph(settings: EncodingSettings) -> bool:
+    return settings.diffusion != "none"
+
+
+class Encoder:
+    """BoF, SPM, LLC, graph coding, VLAD and Fisher vectors. It keeps the codes, and not W."""
+
+    def __init__(
+        self, codebook: Codebook, graph: CodebookGraph | None, settings: EncodingSettings
+    ) -> None:
+        if settings.assign == "fisher" and codebook.mixture is None:
+            raise ValueError("Fisher vectors need a codebook with a mixture")
+        self.codebook, self.settings = codebook, settings
+        self._codes = None
+        if uses_graph(settings):
+            if graph is None or graph.size != codebook.size:
+                raise ValueError("diffusion needs the graph of this codebook")
+            self._codes = WordCodes.from_graph(graph, settings)
+
+    @property
+    def needs_descriptors(self) -> bool:
+        """False when an image's `Words` are enough."""
+        return self.settings.assign != "nearest"
+
+    @property
+    def dimension(self) -> int:
+        size, width = self.codebook.centres.shape
+        per_word = {"vlad": width, "fisher": 2 * width}.get(self.settings.assign, 1)
+        return cell_count(self.settings) * size * per_word
+
+    def words(self, descriptors: Descriptors) -> Words:
+        return self.codebook.words(descriptors)
+
+    def encode(
+        self, descriptors: Descriptors | None = None, words: Words | None = None
+    ) -> tuple[np.ndarray, float]:
+        """The float32 vector, and the mean squared distance from a descriptor to its word."""
+        if words is not None and not self.needs_descriptors:
+            cells, ids = pyramid_cells(words.layout, self.settings), words.ids[:, None]
+            pooled = self._pool_words(cells, ids, np.ones(ids.shape, np.float32))
+            return normalise(pooled, self.settings), words.error
+        if descriptors is None:
+            raise ValueError(f"{self.settings.assign} codes need the image's descriptors")
+        if not self.needs_descriptors:
+            return self.encode(words=self.words(descriptors))
+        cells = pyramid_cells(descriptors.layout, self.settings)
+        values = self.codebook.project(descriptors)
+        neighbours = 1 if self.settings.assign == "vlad" else self.settings.neighbours
+        ids, distances = self.codebook.finder.nearest_k(values, min(neighbours, self.codebook.size))
+        if self.settings.residual:
+            pooled = self._pool_residuals(cells, values, ids)
+        else:
+            pooled = self._pool_words(cells, ids, llc_codes(values, self.codebook.centres, ids))
+        return normalise(pooled, self.settings), mean_error(distances[:, 0])
+
+    def _pool_words(self, cells: np.ndarray, ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        maximum = self.settings.pooling == "max"
+        pooled = np.zeros((cell_count(self.settings), self.codebook.size), np.float32)
+        pool_words(cells, ids, weights, maximum, pooled)
+        return self._codes.spread(pooled, maximum=maximum) if self._codes else pooled
+
+    def _pool_residuals(self, cells: np.ndarray, values: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        centres, count = self.codebook.centres, cell_count(self.settings)
+        mixture = self.codebook.mixture if self.settings.assign == "fisher" else None
+        shares = (
+            mixture.posteriors(values, centres, ids) if mixture else np.ones(ids.shape, np.float32)
+        )
+        mass, moments = pool_moments(cells, count, values, centres, ids, shares)
+        vectors = fisher_vectors(mass, moments, mixture) if mixture else moments[:, :, 0]
+        return vectors.reshape(count, -1)

@@ -1,0 +1,87 @@
+"""PCA of descriptors, with their coordinates appended, from bytes to bytes.
+
+Component j of x is 128 + g_j (v_j · x - v_j · mean), rounded and clipped to a byte. The axis v_j is
+held in whole numbers up to 127, so the product is exact in float32 on any processor. The gain g_j
+evens out the components' variances.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cgc_spark.coding.sums import Sums
+from cgc_spark.jit import kernel
+from cgc_spark.vision.descriptors import WIDTH, Descriptors
+
+f32 = np.float32
+
+# A component's standard deviation in byte levels: four of them fit on either side of 128.
+SPREAD = 32
+# The byte levels that a coordinate covers across the image, which is its weight in a distance.
+POSITION_RANGE = 160
+_BLOCK_ROWS = 512
+
+
+def with_positions(descriptors: Descriptors) -> np.ndarray:
+    """(n, 130) uint8: each descriptor, then its x and y in 255ths of the image."""
+    layout = descriptors.layout
+    positions = np.rint((layout.xy + f32(0.5)) * f32([255 / layout.width, 255 / layout.height]))
+    return np.hstack([descriptors.values, positions.clip(0, 255).astype(np.uint8)])
+
+
+@dataclass(frozen=True)
+class Projection:
+    """An affine map: `axes` is (130, width) int8, `gains` and `offsets` are (width,) float32."""
+
+    axes: np.ndarray
+    gains: np.ndarray
+    offsets: np.ndarray
+
+    def apply(self, rows: np.ndarray) -> np.ndarray:
+        """(n, width) uint8 from the rows of `with_positions`."""
+        axes = self.axes.astype(f32)
+        projected = np.empty((len(rows), len(self.gains)), np.uint8)
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            _quantise(rows[block].astype(f32) @ axes, self.gains, self.offsets, projected[block])
+        return projected
+
+
+@dataclass(frozen=True)
+class PcaSums(Sums):
+    count: int
+    total: np.ndarray
+    products: np.ndarray
+
+
+def pca_sums(block: np.ndarray) -> PcaSums:
+    """From rows of `with_positions`. float64 holds these whole numbers exactly."""
+    values = block[:, :WIDTH].astype(np.float64)
+    total, products = values.sum(axis=0), values.T @ values
+    return PcaSums(len(block), total.astype(np.int64), products.astype(np.int64))
+
+
+def fit_projection(sums: PcaSums, components: int) -> Projection:
+    mean = sums.total / sums.count
+    covariance = sums.products / sums.count - np.outer(mean, mean)
+    vectors = np.linalg.eigh(covariance)[1][:, ::-1][:, :components]
+    # Dividing by the largest entry also settles each vector's sign.
+    vectors = np.rint(127 * vectors / vectors[np.abs(vectors).argmax(axis=0), range(components)])
+    variances = np.einsum("ij,ik,kj->j", vectors, covariance, vectors)
+    # A direction that varies by less than a byte level is rounding noise: do not magnify it.
+    gains = SPREAD / np.sqrt(np.maximum(variances, np.square(vectors).sum(axis=0)))
+    axes = np.zeros((WIDTH + 2, components + 2), np.int8)
+    axes[:WIDTH, :components], axes[WIDTH:, components:] = vectors, np.eye(2)
+    gains = np.append(gains, [POSITION_RANGE / 255] * 2)
+    offsets = 128 - gains * (np.append(mean, [127.5, 127.5]) @ axes)
+    return Projection(axes, gains.astype(f32), offsets.astype(f32))
+
+
+@kernel
+def _quantise(
+    products: np.ndarray, gains: np.ndarray, offsets: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(out)):
+        for column in range(len(gains)):
+            level = f32(products[row, column]) * gains[column] + offsets[column] + f32(0.5)
+            out[row, column] = np.int32(min(max(level, f32(0)), f32(255)))
