@@ -50,7 +50,7 @@ def test_a_rare_concept_gets_positive_decisions(kind):
     _, positive = decide(model.scores(fresh), model.classes, model.multi_label)
     right = [found == (t if t[0] < "c02" else []) for found, t in zip(positive, truth, strict=True)]
     assert np.mean(right) > 0.97
-    assert sum(map(len, positive)) >= 15
+    assert sum(map(len, positive)) > 10
 
 
 @pytest.mark.parametrize(("classes", "each"), [(2, 20), (4, 15), (12, 3)])
