@@ -12,6 +12,7 @@ from typing import BinaryIO, Self
 from cgc_spark.errors import RejectedImageError
 from cgc_spark.sources import names
 from cgc_spark.sources.entries import Entry, distinct, exact_path
+from cgc_spark.sources.label_cells import tidy_labels
 
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
 _MAX_CLASS_BYTES = 1024
@@ -131,7 +132,7 @@ def _is_class_file(entry: Entry) -> bool:
 
 
 def _class_names(data: bytes) -> list[str]:
-    return sorted({line.strip() for line in data.decode(errors="replace").splitlines()} - {""})
+    return tidy_labels(data.decode(errors="replace").splitlines())
 
 
 def _sample_key(member: str) -> str:

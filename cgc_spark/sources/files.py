@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 from pyarrow import fs
 
 from cgc_spark import locations
+from cgc_spark.errors import InputError
 
 
 class Status(NamedTuple):
@@ -43,3 +44,21 @@ def status(location: str) -> Status:
 
 def remote_status(info: fs.FileInfo) -> Status:
     return Status(info.size or 0, f"{info.size}:{info.mtime_ns}", info.is_file)
+
+
+def children(location: str) -> list[str]:
+    """The sorted names in a small folder; none if it is not a folder."""
+    filesystem, path = locations.resolve(location)
+    if filesystem.get_file_info(path).type != fs.FileType.Directory:
+        return []
+    return sorted(info.base_name for info in filesystem.get_file_info(fs.FileSelector(path)))
+
+
+def unreadable(location: str, error: Exception) -> InputError:
+    cause = getattr(error, "strerror", None) or error
+    return InputError(f"Cannot read {location}: {cause}. Check the path and the file.")
+
+
+def exists(location: str) -> bool:
+    filesystem, path = locations.resolve(location)
+    return filesystem.get_file_info(path).type != fs.FileType.NotFound

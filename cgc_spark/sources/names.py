@@ -22,12 +22,27 @@ _LITTER_FOLDER = re.compile(
     r"(?:^|/)(?:__MACOSX|@eaDir|\$RECYCLE\.BIN|\.(?:git|svn|cache|ipynb_checkpoints|thumbnails"
     r"|AppleDouble|Spotlight-V100|fseventsd|Trash(?:es|-\d+)?))/"
 )
+IMAGE_ENDING = r"\.(?i:jpe?g|jpe|jfif|png|gif|bmp|tiff?|webp|avif|hei[cf]|p[bgpn]m|jp2)"
+_IMAGE_NAME = re.compile(IMAGE_ENDING + "$")
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 
 
 def extension(name: str) -> str:
     _, dot, ending = name.rpartition(".")
     return ending.lower() if dot and "/" not in ending else ""
+
+
+def looks_like_image(name: str) -> bool:
+    return _IMAGE_NAME.search(name) is not None
+
+
+def without_image_ending(name: str) -> str:
+    return _IMAGE_NAME.sub("", name)
+
+
+def without_archive_ending(name: str) -> str:
+    ending = next((end for end in (*_TARS, ".zip") if name.lower().endswith(end)), "")
+    return name[: len(name) - len(ending)]
 
 
 def container_kind(name: str) -> Kind | None:

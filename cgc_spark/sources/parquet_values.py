@@ -1,9 +1,34 @@
-"""Typed Parquet cells as the text of ids and labels."""
+"""Opening Parquet tables, and their typed cells as the text of ids and labels."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cgc_spark.sources import files, names
+from cgc_spark.sources.label_cells import tidy_labels
+
+
+def parquet_parts(location: str) -> list[str]:
+    """The file itself if it is Parquet, or the part files of a folder that Spark wrote."""
+    parts = [
+        f"{location}/{name}"
+        for name in files.children(location)
+        if names.container_kind(name) == "parquet" and not name.startswith((".", "_"))
+    ]
+    return parts or ([location] if names.container_kind(location) == "parquet" else [])
+
+
+@contextmanager
+def open_parquet(location: str) -> Iterator[pq.ParquetFile]:
+    try:
+        with files.open_binary(location) as stream:
+            yield pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+    except (OSError, pa.ArrowException) as error:
+        raise files.unreadable(location, error) from error
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -30,10 +55,10 @@ def class_names(schema: pa.Schema) -> dict[str, list[str]]:
     return found
 
 
-def as_labels(value: Any, names: list[str] | None) -> list[str] | None:
+def as_labels(value: Any, classes: list[str] | None) -> list[str] | None:
     """The sorted labels in one cell, or None when it is unlabelled."""
     items = value if isinstance(value, list) else [value]
-    if names is not None:  # -1 marks a withheld label
-        items = [names[item] for item in items if item is not None and 0 <= item < len(names)]
-    labels = sorted({as_text(item).strip() for item in items} - {""})
+    if classes is not None:  # -1 marks a withheld label
+        items = [classes[item] for item in items if item is not None and 0 <= item < len(classes)]
+    labels = tidy_labels(map(as_text, items))
     return labels if labels or isinstance(value, list) else None
