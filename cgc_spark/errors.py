@@ -1,10 +1,20 @@
 """Failures that users can act on. Each message names the cause and the remedy."""
 
+from typing import Any
+
 
 class CgcError(Exception):
     """The job failed."""
 
     exit_status = 1
+
+
+class TooManyRejectedError(CgcError):
+    """The run published what it could. `summary` is what it would have returned."""
+
+    def __init__(self, message: str, summary: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.summary = summary
 
 
 class InputError(CgcError):

@@ -1,0 +1,13 @@
+"""The `cgc` command. Commands import their work when they run, so that --help is instant."""
+
+import sys
+
+from cgc_spark.cli import batch, upkeep
+from cgc_spark.cli.app import app
+
+__all__ = ["app", "batch", "main", "upkeep"]
+
+
+def main(*command: str) -> None:
+    """Run `cgc` on the process's arguments, after the words of `command`."""
+    app([*command, *sys.argv[1:]], prog_name="cgc")

@@ -1,0 +1,1 @@
+"""The commands as functions: which stages must run, and in what order."""

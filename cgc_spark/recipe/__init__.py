@@ -1,0 +1,1 @@
+"""Recipes: every setting of a pipeline, frozen and validated."""

@@ -1,0 +1,1 @@
+"""One Spark stage a file: partitions, broadcasts and reductions, and no mathematics."""

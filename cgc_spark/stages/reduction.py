@@ -1,0 +1,34 @@
+"""Sums over partitions."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+from pyspark import RDD, SparkContext
+
+# The driver takes this many partial sums itself. More are first joined on the executors.
+_DRIVER_SUMS = 8
+
+
+def tree_sum(partials: RDD) -> Any:
+    """The `+` of all elements, or None if there are none."""
+
+    def add_up(items: Iterator[Any]) -> Iterator[Any]:
+        for first in items:
+            yield reduce(operator.add, items, first)
+
+    sums = partials.mapPartitions(add_up)
+    while (count := sums.getNumPartitions()) > _DRIVER_SUMS:
+        groups = -(-count // _DRIVER_SUMS)
+        keyed = sums.mapPartitionsWithIndex(lambda index, items: ((index, s) for s in items))
+        sums = keyed.partitionBy(groups, int).values().mapPartitions(add_up)
+    return next(add_up(iter(sums.collect())), None)
+
+
+def sum_over(
+    context: SparkContext, items: Sequence[Any], task: Callable[[Iterator[Any]], Iterator[Any]]
+) -> Any:
+    """Share out the items, one task a core, and add up what the tasks yield."""
+    tasks = max(1, min(len(items), context.defaultParallelism))
+    return tree_sum(context.parallelize(items, tasks).mapPartitions(task))

@@ -1,0 +1,1 @@
+"""Immutable Parquet files, and the manifests that make versions of them."""
