@@ -1,0 +1,77 @@
+"""All that a fit needs from the auxiliary images, in a size that does not grow with them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+_SAMPLE_FLOATS = 2**22
+_SAMPLE_IMAGES = 256
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Sums over images, whose cells are the rows of X (source) and Y (target), in float64.
+
+    `triangle` is XᵀX on and below the diagonal, `cross` XᵀY and `squares` the diagonal of YᵀY.
+    `cell_masses` is (2, cells): each cell's squared length in the source and in the target.
+    `target_total` adds up the target feature vectors.
+    """
+
+    images: int
+    triangle: np.ndarray
+    cross: np.ndarray
+    squares: np.ndarray
+    cell_masses: np.ndarray
+    target_total: np.ndarray
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{name: own + getattr(other, name) for name, own in vars(self).items()})
+
+    def __sub__(self, other: Self) -> Self:
+        return type(self)(**{name: own - getattr(other, name) for name, own in vars(self).items()})
+
+    def gram(self) -> np.ndarray:
+        lower = np.tri(len(self.cross), dtype=bool)
+        gram = np.empty(lower.shape)
+        gram[lower] = gram.T[lower] = self.triangle
+        return gram
+
+    def cell_gains(self) -> np.ndarray:
+        """How much longer each cell is in the target. A cell never seen filled keeps its length."""
+        ours, theirs = np.maximum(self.cell_masses, 0) + 1e-9
+        return np.sqrt(theirs / ours).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The images with the lowest keys, which are the same however the work was divided."""
+
+    keys: np.ndarray
+    source_rows: np.ndarray
+    target_rows: np.ndarray
+
+    def lowest(self, count: int = _SAMPLE_IMAGES) -> Self:
+        room = max(_SAMPLE_FLOATS // (self.source_rows.shape[1] + self.target_rows.shape[1]), 8)
+        return self._take(np.argsort(self.keys, kind="stable")[: min(count, room)])
+
+    def __add__(self, other: Self) -> Self:
+        joined = map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        return type(self)(*joined).lowest()
+
+    def held_out(self, images: int) -> Self:
+        """Up to a fifth of all the images. Copies share a key, and none is left behind."""
+        bound = self.keys[min(max(images // 5, 1), len(self.keys) - 1)]
+        return self._take(np.flatnonzero(self.keys < bound))
+
+    def _take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.keys[rows], self.source_rows[rows], self.target_rows[rows])
+
+
+@dataclass(frozen=True)
+class TransformSums:
+    moments: Moments
+    sample: Sample
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.moments + other.moments, self.sample + other.sample)
