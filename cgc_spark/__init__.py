@@ -13,17 +13,23 @@ if TYPE_CHECKING:
     from cgc_spark.pipeline.export import export as export
     from cgc_spark.pipeline.export import open_table as open_table
     from cgc_spark.pipeline.export import spark_table as spark_table
+    from cgc_spark.pipeline.importing import import_features as import_features
     from cgc_spark.pipeline.predict import predict as predict
     from cgc_spark.pipeline.refit import refit as refit
     from cgc_spark.pipeline.run import run as run
     from cgc_spark.pipeline.status import status as status
+    from cgc_spark.pipeline.transform import apply_transform as apply_transform
+    from cgc_spark.pipeline.transform import fit_transform as fit_transform
     from cgc_spark.pipeline.upkeep import restore as restore
     from cgc_spark.pipeline.upkeep import vacuum as vacuum
 
 _HOMES = {
+    "apply_transform": "pipeline.transform",
     "demo": "pipeline.demo",
     "evaluate": "pipeline.evaluate",
     "export": "pipeline.export",
+    "fit_transform": "pipeline.transform",
+    "import_features": "pipeline.importing",
     "load_model": "model",
     "open_table": "pipeline.export",
     "predict": "pipeline.predict",

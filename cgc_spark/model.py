@@ -62,8 +62,8 @@ class Model:
         if isinstance(image, str | os.PathLike):
             system, path = locations.resolve(locations.absolute(image))
             with system.open_input_file(path) as file:
-                image = file.read()
-        return describe(decode(bytes(image), long_side=long_side), self.recipe.descriptors)
+                return self.describe(file.read())
+        return describe(decode(image, long_side=long_side), self.recipe.descriptors)
 
     def encode(self, image: Image) -> np.ndarray:
         """The float32 feature vector. An unreadable or flat image raises RejectedImageError."""

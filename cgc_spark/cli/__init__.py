@@ -2,10 +2,10 @@
 
 import sys
 
-from cgc_spark.cli import batch, upkeep
+from cgc_spark.cli import batch, crossing, upkeep
 from cgc_spark.cli.app import app
 
-__all__ = ["app", "batch", "main", "upkeep"]
+__all__ = ["app", "batch", "crossing", "main", "upkeep"]
 
 
 def main(*command: str) -> None:

@@ -34,7 +34,7 @@ def evaluate(
     source: Location,
     workspace: Location,
     *,
-    labels: Location = FOLDERS,
+    labels: Location | None = None,
     recipe: RecipeName = None,
     settings: Overrides = None,
     splits: int = 3,
@@ -50,8 +50,8 @@ def evaluate(
     With no sizes given there is one split: the one that the labels name.
     """
     published = Workspace(workspace).manifest().published if is_workspace(workspace) else None
-    chosen = load_recipe(recipe, settings, remembered=published and published.model.recipe)
-    inputs = gather_inputs(source, labels, id_column, label_column)
+    chosen = load_recipe(recipe, settings, remembered=published.model.recipe if published else None)
+    inputs = gather_inputs(source, labels or FOLDERS, id_column, label_column)
     sizes = {
         "train_per_class": train_per_class,
         "test_per_class": test_per_class,

@@ -14,7 +14,8 @@ from cgc_spark.workspace.tables import Row, RowFinder
 
 def held_out_rows(storage: Storage, snapshot: Snapshot) -> list[Row]:
     """Each test image's row with its `predicted` one. Copies of training images are left out."""
-    tested, trained = [], set()
+    tested: list[Row] = []
+    trained: set[str] = set()
     for part in snapshot.parts:
         if not part.counts.get("train") and not part.counts.get("test"):
             continue

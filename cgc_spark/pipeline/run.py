@@ -48,7 +48,7 @@ def run(
     with opened.writing("run") as writer, recorded(writer) as summary:
         published = writer.manifest.published
         before = published or writer.own_draft()
-        chosen = load_recipe(recipe, settings, remembered=before and before.model.recipe)
+        chosen = load_recipe(recipe, settings, remembered=before.model.recipe if before else None)
         remembered = published.inputs if published else None
         inputs = gather_inputs(source, labels, id_column, label_column, remembered=remembered)
         start = _starting_point(writer, inputs, chosen, moved)

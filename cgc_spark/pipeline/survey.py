@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import pyarrow as pa
+from pyspark.sql import SparkSession
 
 from cgc_spark import locations, progress
 from cgc_spark.errors import InputError
@@ -13,7 +14,8 @@ from cgc_spark.sources.labels import read_labels
 from cgc_spark.sources.source import open_source
 from cgc_spark.stages.changes import FOLDERS, Findings, Rules
 from cgc_spark.stages.plan import plan
-from cgc_spark.workspace.manifest import Inputs
+from cgc_spark.workspace.manifest import Inputs, ModelRecord, Snapshot
+from cgc_spark.workspace.storage import Storage
 from cgc_spark.workspace.workspace import Location
 
 
@@ -88,6 +90,14 @@ def survey(build: Build, label_rows: pa.Table | None, **options: bool) -> Findin
         )
     _report_gaps(findings)
     return findings
+
+
+def surveyed(
+    spark: SparkSession, storage: Storage, folder: str, inputs: Inputs, model: ModelRecord
+) -> tuple[Build, Findings]:
+    """A passing snapshot of unlabelled images, none of them read yet."""
+    build = Build(spark, storage, folder, Snapshot(inputs=inputs, model=model))
+    return build, survey(build, None)
 
 
 def require_classes(findings: Findings) -> None:

@@ -13,12 +13,11 @@ from cgc_spark import progress
 from cgc_spark.stages.carrying import Carrier
 from cgc_spark.stages.encoded import Encoded
 from cgc_spark.stages.part_encoder import Job, PartEncoder
+from cgc_spark.stages.reduction import TASKS_PER_CORE
 from cgc_spark.workspace.ledger import read_images, write_images
 from cgc_spark.workspace.manifest import Part
 from cgc_spark.workspace.tables import Row, TableWriter, new_file
 
-# A chunk gives every core this many parts: more would lose more to a crash, fewer would idle.
-_PARTS_PER_CORE = 4
 _ROWS_PER_PRODUCT = 32
 
 
@@ -44,7 +43,7 @@ def complete_parts(
         with shared.value.image_worker() as worker:
             return _complete(shared.value, part, tables, worker)
 
-    size = _PARTS_PER_CORE * context.defaultParallelism
+    size = TASKS_PER_CORE * context.defaultParallelism
     total = sum(part.files["images"].rows for part in behind)
     with progress.stage(title), progress.watching(title, total, lambda: done.value):
         for start in range(0, len(behind), size):

@@ -1,6 +1,6 @@
 """List a source on the executors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 from pyspark import RDD, SparkContext
@@ -21,7 +21,7 @@ def list_source(context: SparkContext, source: Source) -> RDD:
         opened.append(folder)
         closed += subunits(source, folder)
 
-    def list_units(units: Iterator[tuple[Unit, bool]]) -> Iterator[pa.Table]:
+    def list_units(units: Iterable[tuple[Unit, bool]]) -> Iterator[pa.Table]:
         for unit, whole in units:
             yield from list_tree(source, unit) if whole else list_unit(source, unit, descend=False)
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from pyspark import RDD, SparkContext
 
+# A job gives every core this many tasks: more would lose more to a crash, fewer would idle.
+TASKS_PER_CORE = 4
 # The driver takes this many partial sums itself. More are first joined on the executors.
 _DRIVER_SUMS = 8
 

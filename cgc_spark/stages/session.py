@@ -50,7 +50,7 @@ def _start() -> SparkSession:
         with _hidden_stderr():
             SparkContext._ensure_initialized()  # Until the JVM is up, a SparkConf is empty.
         conf = SparkConf()
-        local = conf.get("spark.master", "local").startswith("local")
+        local = (conf.get("spark.master") or "local").startswith("local")
         for key, value in (_DEFAULTS | (_LOCAL_DEFAULTS if local else {})).items():
             conf.setIfMissing(key, value)
         return SparkSession.builder.config(conf=conf).getOrCreate()

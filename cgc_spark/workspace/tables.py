@@ -107,7 +107,7 @@ class TableWriter:
     def add(self, row: Row) -> None:
         self._rows.append(row)
         self._bytes += sum(
-            memoryview(value).nbytes
+            len(value) * getattr(value, "itemsize", 1)
             for value in row.values()
             if isinstance(value, bytes | np.ndarray)
         )
