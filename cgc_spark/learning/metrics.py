@@ -36,8 +36,8 @@ def measure(
     names = [*classes, *sorted({name for row in labels for name in row} - set(classes))]
     truth = label_matrix(labels, names)
     known = truth[:, : len(classes)]
-    present = np.flatnonzero(known.any(axis=0))
-    if not len(present):
+    present = np.flatnonzero(known.any(axis=0)).tolist()
+    if not present:
         raise InputError(
             "No test image has a class that the classifier learnt. "
             "Check the labels, or use more images on each side of the split."

@@ -115,7 +115,7 @@ def test_a_reordered_codebook_is_undone_across_encodings(wanted, auxiliary):
     [
         ({}, {}),
         ({"pyramid": PYRAMID, "power": 0.5, "norm": "l2"},) * 2,
-        ({"pyramid": PYRAMID}, {"pyramid": ((1, 1), (2, 2)), "pooling": "max"}),
+        ({"pyramid": PYRAMID}, {"pyramid": ((1, 1), (2, 2)), "power": 0.5}),
     ],
 )
 @pytest.mark.parametrize("known", [True, False])
@@ -124,7 +124,7 @@ def test_ridge_reports_the_error_that_fresh_images_have(ours, theirs, known):
     x, y = pair(source, target, 400)
     transform = fit(space(SOURCE.centres, known=known, **ours), target, None, x[:300], y[:300])
     error = relative_error(transform.apply(x[300:]), y[300:])
-    assert error < (0.6 if target.encoding.pooling == "max" else 0.35)
+    assert error < 0.35
     assert transform.held_out_error == pytest.approx(error, rel=0.25)
 
 
@@ -186,6 +186,8 @@ def described(kind):
         (space(SOURCE.centres, known=False), TARGET, None, False, "no codebook"),
         (space(SOURCE.centres, pooling="max"), TARGET, None, False, "count words differently"),
         (described("sift"), described("dense"), None, False, "describe images differently"),
+        (space(SOURCE.centres, diffusion="paper"), TARGET, None, False, "graph coding"),
+        (space(-np.ones((4, 128))), described("dense"), None, False, "lie apart"),
         (space(codebook(16384, 0)), TARGET, None, True, "too many"),
     ],
 )

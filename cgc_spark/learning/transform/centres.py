@@ -9,6 +9,7 @@ from cgc_spark.vision.descriptors import WIDTH
 _SHARPNESS = 0.25
 # Imported centres whose usual length differs by more than this factor are on another scale.
 _SAME_SCALE = 1.25
+_APART = 1.05
 
 
 def why_incomparable(source: FeatureSpace, target: FeatureSpace) -> str | None:
@@ -29,15 +30,33 @@ def why_incomparable(source: FeatureSpace, target: FeatureSpace) -> str | None:
     return None
 
 
+def lie_apart(source: FeatureSpace, target: FeatureSpace) -> bool:
+    """Whether imported words look like those of another descriptor than the known side's.
+
+    Two codebooks of one descriptor interleave: a word's nearest in the other lies at about 0.75 of
+    the distance to the nearest in its own. SIFT with its bins in another order gives 1.1.
+    """
+    if (source.descriptors is None) == (target.descriptors is None):
+        return False
+    ours, theirs = _on_one_scale(source, target)
+    across = _squared_distances(ours, theirs)
+    gap = min(np.median(across.min(axis=axis)) for axis in (0, 1))
+    spacing = max(
+        np.median(np.sort(_squared_distances(own[:512], own))[:, :2].max(axis=1))
+        for own in (ours, theirs)
+    )
+    return bool(gap > _APART**2 * spacing)
+
+
 def paper_reassignment(source: FeatureSpace, target: FeatureSpace) -> np.ndarray:
     """The paper's equation 4: rows of exp(-d / mean d), each summing to 1."""
-    distances = np.sqrt(_squared_distances(source, target))
+    distances = np.sqrt(_squared_distances(*_on_one_scale(source, target)))
     return _shares(distances, float(distances.mean(dtype=np.float64)))
 
 
 def sharp_reassignment(source: FeatureSpace, target: FeatureSpace) -> np.ndarray:
     """Rows of exp(-d² / width) that sum to 1. A reordered codebook gives its permutation."""
-    squares = _squared_distances(source, target)
+    squares = _squared_distances(*_on_one_scale(source, target))
     return _shares(squares, _SHARPNESS * float(np.median(squares.min(axis=1))))
 
 
@@ -59,12 +78,16 @@ def _shares(distances: np.ndarray, width: float) -> np.ndarray:
     return shares
 
 
-def _squared_distances(source: FeatureSpace, target: FeatureSpace) -> np.ndarray:
+def _on_one_scale(source: FeatureSpace, target: FeatureSpace) -> tuple[np.ndarray, np.ndarray]:
     ours, theirs = (np.array(space.centres, np.float64) for space in (source, target))
     if source.descriptors is None or target.descriptors is None:
         scales = [np.median(np.linalg.norm(centres, axis=1)) for centres in (ours, theirs)]
         if max(scales) > _SAME_SCALE * min(scales) > 0:
             ours *= scales[1] / scales[0]
+    return ours, theirs
+
+
+def _squared_distances(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     squares, norms = np.empty((len(ours), len(theirs)), np.float32), np.vecdot(theirs, theirs)
     for start in range(0, len(ours), 512):
         block = ours[start : start + 512]

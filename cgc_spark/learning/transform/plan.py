@@ -52,7 +52,7 @@ def plan_transform(
     if method in _FITTED:
         _check_fit(source, target, method, has_auxiliary)
     else:
-        _check_reassignment(source, target)
+        _check_reassignment(source, target, method)
     return Plan(source, target, method)
 
 
@@ -63,17 +63,19 @@ def _check_fit(source: FeatureSpace, target: FeatureSpace, method: str, auxiliar
     if 4 * ours**2 + 8 * ours * theirs > _MAX_SUMS_BYTES:
         raise InputError(
             f"{ours:,} source and {theirs:,} target words are too many to fit on auxiliary images "
-            "(8,192 on each side is not). Use --method sharp, or a smaller codebook."
+            "(the limit is about 9,000 on each side). Use --method sharp, or a smaller codebook."
         )
 
 
-def _check_reassignment(source: FeatureSpace, target: FeatureSpace) -> None:
+def _check_reassignment(source: FeatureSpace, target: FeatureSpace, method: str) -> None:
     reason = centres.why_incomparable(source, target)
-    ours, theirs = source.encoding, target.encoding
-    if ours.pooling != theirs.pooling or (ours.diffusion == "paper") != (
-        theirs.diffusion == "paper"
-    ):
-        reason = reason or "they count words differently (encoding.pooling or diffusion)"
+    if not reason and method == "sharp":
+        if source.encoding.pooling != target.encoding.pooling:
+            reason = "they count words differently (encoding.pooling)"
+        elif "paper" in (source.encoding.diffusion, target.encoding.diffusion):
+            reason = "the paper's graph coding puts a word's neighbours in its place"
+        elif centres.lie_apart(source, target):
+            reason = "the imported words lie apart from the others, as another descriptor's would"
     if reason:
         raise InputError(
             f"The two codebooks alone cannot give a transform: {reason}. "

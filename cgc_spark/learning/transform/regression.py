@@ -116,7 +116,7 @@ class _RootRegression:
 
         matrix = words.matrix()
         mean = self._means[0] @ matrix
-        variance = np.vecdot(matrix, words.apply(self._gram), axis=0) / self._mass - mean**2
+        variance = np.vecdot(matrix.T, words.apply(self._gram).T) / self._mass - mean**2
         stretch = np.sqrt(np.clip(ratio(self._variance, variance), 1, _MAX_STRETCH**2))
         weights = words.weights * stretch[:, None]
         weights[:, -1] += mean * (1 - stretch)

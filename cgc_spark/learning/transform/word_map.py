@@ -9,8 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cgc_spark.jit import kernel
+from cgc_spark.vision.lanes import add8, load8, scale8, store8, zero8
 
-NEIGHBOURS = 48
+_NEIGHBOURS = 48
+_TILE_ROWS = 32
+# Columns turned at a time, so that both sides of the copy stay in the first-level cache.
+_STRIP = 64
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class WordMap:
 
 def strongest(affinity: np.ndarray) -> np.ndarray:
     """For each column of (source words, target words), its largest rows, ascending."""
-    count = min(NEIGHBOURS, len(affinity))
+    count = min(_NEIGHBOURS, len(affinity))
     rows = [np.sort(np.argpartition(column, -count)[-count:]) for column in affinity.T]
     return np.array(rows, np.uint32)
 
@@ -51,18 +55,38 @@ def strongest(affinity: np.ndarray) -> np.ndarray:
 def _add_sparse(
     rows: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, mapped: np.ndarray
 ) -> None:
-    # A tile is turned on its side, so that one weight meets 64 rows in vector instructions.
-    tile, sums = np.zeros((rows.shape[1], 64), np.float32), np.empty(64, np.float32)
-    for start in range(0, len(rows), 64):
-        count = min(64, len(rows) - start)
-        for column in range(rows.shape[1]):
+    # A tile is turned on its side, so that one weight meets many rows in vector instructions.
+    tile = np.zeros((rows.shape[1], _TILE_ROWS), np.float32)
+    sums = np.empty((len(neighbours), _TILE_ROWS), np.float32)
+    for start in range(0, len(rows), _TILE_ROWS):
+        count = min(_TILE_ROWS, len(rows) - start)
+        for first in range(0, len(tile), _STRIP):
             for lane in range(count):
-                tile[column, lane] = rows[np.uint64(start + lane), column]
-        for word in range(len(neighbours)):
-            sums[:] = 0
-            for place in range(neighbours.shape[1]):
-                column, weight = neighbours[word, place], weights[word, place]
-                for lane in range(64):
-                    sums[lane] += weight * tile[column, lane]
+                strip = rows[start + lane, first : first + _STRIP]
+                for column in range(len(strip)):
+                    tile[np.uint64(first + column), lane] = strip[column]
+        _weighted_sums(tile, neighbours, weights, sums)
+        for first in range(0, len(sums), _STRIP):
             for lane in range(count):
-                mapped[np.uint64(start + lane), word] += sums[lane]
+                strip = mapped[start + lane, first : first + _STRIP]
+                for column in range(len(strip)):
+                    strip[column] += sums[np.uint64(first + column), lane]
+
+
+@kernel
+def _weighted_sums(
+    tile: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, sums: np.ndarray
+) -> None:
+    for word in range(len(neighbours)):
+        first = second = third = fourth = zero8()
+        for place in range(neighbours.shape[1]):
+            at, weight = _TILE_ROWS * np.intp(neighbours[word, place]), weights[word, place]
+            first = add8(first, scale8(load8(tile, at), weight))
+            second = add8(second, scale8(load8(tile, at + 8), weight))
+            third = add8(third, scale8(load8(tile, at + 16), weight))
+            fourth = add8(fourth, scale8(load8(tile, at + 24), weight))
+        at = _TILE_ROWS * word
+        store8(sums, at, first)
+        store8(sums, at + 8, second)
+        store8(sums, at + 16, third)
+        store8(sums, at + 24, fourth)
