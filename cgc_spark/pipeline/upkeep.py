@@ -1,6 +1,8 @@
 """Free a workspace's disk space, or go back to an earlier version. Neither needs Java."""
 
+import posixpath
 import time
+from collections import Counter
 from datetime import datetime
 from typing import Any
 
@@ -11,7 +13,14 @@ from cgc_spark.workspace import claims
 from cgc_spark.workspace.compaction import compact
 from cgc_spark.workspace.storage import OWN_NAME
 from cgc_spark.workspace.tables import SCHEMAS
-from cgc_spark.workspace.workspace import DATA, JOB_FOLDER, Location, Workspace, manifest_name
+from cgc_spark.workspace.workspace import (
+    DATA,
+    JOB_FOLDER,
+    Location,
+    Workspace,
+    Writer,
+    manifest_name,
+)
 
 # Readers leave small files here without the lock, for a moment each.
 _PASSING_FOLDERS, _PASSING_SECONDS = ("", "versions", "runs", "evaluations", "jobs"), 3600
@@ -24,34 +33,40 @@ def vacuum(workspace: Location, *, keep_days: float = 0) -> dict[str, Any]:
     """
     opened = Workspace(workspace)
     with opened.writing("vacuum") as writer:
-        snapshot = before = writer.manifest.published
-        if snapshot:
-            size = snapshot.model.recipe.run.part_images
-            snapshot = snapshot.but(parts=compact(opened.storage, DATA, snapshot.parts, size))
-        # Even with no change: a writer that has lost its lease must not publish what goes now.
-        writer.commit(published=snapshot)
-        versions = opened.versions()
-        oldest = min([_current_at(opened, time.time() - keep_days * 86400), *_running(opened)])
-        kept = [version for version in versions if version >= oldest]
-        needed = {path for version in kept for path in opened.manifest(version).paths()}
-        # Manifests go first, so that every version that can be opened is whole.
-        for version in versions[: -len(kept)]:
-            opened.storage.delete(manifest_name(version))
-        waste = [
-            (f"{folder}/{info.base_name}".lstrip("/"), info.size)
-            for folder in (*_PASSING_FOLDERS, *(f"{DATA}/{t}" for t in (*SCHEMAS, "models")))
-            for info in opened.storage.entries(folder)
-            if _is_waste(folder, info, needed)
-        ]
-        for name, _ in waste:
-            opened.storage.delete(name)
-    return {
-        "versions_kept": len(kept),
-        "versions_removed": len(versions) - len(kept),
-        "parts_joined": len(before.parts) - len(snapshot.parts) if before and snapshot else 0,
-        "files_removed": len(waste),
-        "bytes_removed": sum(size for _, size in waste),
-    }
+        # Removal comes first too, because joining needs room and the disk may be full.
+        totals = _sweep(writer, keep_days)
+        joined = 0
+        if before := writer.manifest.published:
+            size = before.model.recipe.run.part_images
+            parts = compact(opened.storage, DATA, before.parts, size)
+            if joined := len(before.parts) - len(parts):
+                writer.commit(published=before.but(parts=parts))
+                totals.update(_sweep(writer, keep_days))
+        return {"versions_kept": len(opened.versions()), "parts_joined": joined, **totals}
+
+
+def _sweep(writer: Writer, keep_days: float) -> Counter[str]:
+    """Remove the old versions, and the files that no other one lists."""
+    workspace, storage = writer.workspace, writer.workspace.storage
+    folders = (*_PASSING_FOLDERS, *(f"{DATA}/{table}" for table in (*SCHEMAS, "models")))
+    found = [(folder, info) for folder in folders for info in storage.entries(folder)]
+    if not storage.is_local:
+        # A lease can be lost. After this fence no other writer can publish a file found above.
+        writer.commit()
+    versions = workspace.versions()
+    oldest = min([_current_at(workspace, time.time() - keep_days * 86400), *_running(workspace)])
+    dropped = [version for version in versions if version < oldest]
+    kept = versions[len(dropped) :]
+    needed = {path for version in kept for path in workspace.manifest(version).paths()}
+    # Manifests go first, so that every version that can be opened is whole.
+    for version in dropped:
+        storage.delete(manifest_name(version))
+    totals = Counter(versions_removed=len(dropped), files_removed=0, bytes_removed=0)
+    for folder, info in found:
+        if _is_waste(folder, info, needed):
+            storage.delete(posixpath.join(folder, info.base_name))
+            totals.update(files_removed=1, bytes_removed=info.size)
+    return totals
 
 
 def _is_waste(folder: str, info: fs.FileInfo, needed: set[str]) -> bool:
