@@ -1,5 +1,6 @@
 """Files under one root, on any file system."""
 
+import errno
 import os
 import posixpath
 import re
@@ -7,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
@@ -16,6 +18,7 @@ from cgc_spark.errors import InputError
 
 # Only a name of this form, in one of the workspace's folders, is ever deleted.
 OWN_NAME = re.compile(r"cgc-[0-9a-f]{32}\.(parquet|tmp)")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def unique_name(extension: str) -> str:
@@ -59,15 +62,21 @@ class Storage:
     def create(self, name: str) -> Iterator[pa.NativeFile]:
         """A new file, on the disk by the end of the block, or removed if the block fails."""
         system, path = self.resolve(name)
-        if system.type_name != "s3":
-            system.create_dir(posixpath.dirname(path))
         try:
+            if system.type_name != "s3":  # S3 has no folders to make.
+                system.create_dir(posixpath.dirname(path))
             with system.open_output_stream(path, compression=None) as stream:
                 yield stream
-        except BaseException:
-            self.delete(name)
+            self._sync(name)
+        except BaseException as error:
+            with suppress(OSError):  # The first failure is the one to tell.
+                self.delete(name)
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                raise OSError(
+                    f"There is no room left in {self.root} ({os.strerror(error.errno)}). "
+                    "Earlier results are intact. Free some space and try again."
+                ) from error
             raise
-        self._sync(name)
 
     @contextmanager
     def replace(self, name: str) -> Iterator[pa.NativeFile]:
@@ -77,7 +86,10 @@ class Storage:
             yield stream
         system, path = self.resolve(name)
         try:
-            system.move(self.resolve(draft)[1], path)
+            if system.type_name == "s3":  # pyarrow moves in one request, which S3 caps at 5 GB.
+                _s3_client().copy(_s3_object(self.resolve(draft)[1]), **_s3_object(path))
+            else:
+                system.move(self.resolve(draft)[1], path)
         finally:
             self.delete(draft)
 
@@ -130,15 +142,25 @@ def output_file(location: str | os.PathLike[str]) -> Iterator[pa.NativeFile]:
         yield stream
 
 
-def _put_if_absent(path: str, data: bytes) -> bool:
+def _s3_client() -> Any:
     try:
-        import boto3  # pyarrow cannot send If-None-Match.
+        import boto3
     except ImportError:
-        raise InputError("A workspace on S3 needs boto3: install the `s3` extra.") from None
-    client = boto3.client("s3", region_name=os.environ.get("AWS_REGION"))
-    bucket, key = path.split("/", 1)
+        raise InputError("Writing to S3 needs boto3: install the `s3` extra.") from None
+    return boto3.client("s3", region_name=os.environ.get("AWS_REGION"))
+
+
+def _s3_object(path: str) -> dict[str, str]:
+    bucket, _, key = path.partition("/")
+    return {"Bucket": bucket, "Key": key}
+
+
+def _put_if_absent(path: str, data: bytes) -> bool:
+    client, where = _s3_client(), _s3_object(path)  # pyarrow cannot send If-None-Match.
     try:
-        client.put_object(Bucket=bucket, Key=key, Body=data, IfNoneMatch="*")
+        client.put_object(**where, Body=data, IfNoneMatch="*")
+    except client.exceptions.NoSuchBucket:
+        raise InputError(f"There is no bucket {where['Bucket']}. Create it first.") from None
     except client.exceptions.ClientError as error:
         if error.response["Error"]["Code"] in ("PreconditionFailed", "ConditionalRequestConflict"):
             return False
