@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
+import pyspark
+
 from cgc_spark import progress
 from cgc_spark.errors import InputError, TooManyRejectedError, WorkspaceBusyError
 from cgc_spark.workspace.manifest import Snapshot
@@ -14,13 +16,14 @@ from cgc_spark.workspace.workspace import Writer, now
 
 Summary = dict[str, Any]
 
-_PACKAGES = ("cgc-spark", "pyspark", "numpy", "numba", "pillow", "pyarrow")
+_PACKAGES = ("cgc-spark", "numpy", "numba", "pillow", "pyarrow")
 
 
 @contextmanager
 def recorded(writer: Writer) -> Iterator[Summary]:
     """A summary to fill in. It is stored unless the command is refused."""
     versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+    versions["pyspark"] = pyspark.__version__  # A cluster's own copy has no package metadata.
     summary: Summary = {"command": writer.command, "started": now()}
     try:
         with progress.stopwatch() as seconds:
