@@ -187,7 +187,7 @@ def described(kind):
         (space(SOURCE.centres, pooling="max"), TARGET, None, False, "count words differently"),
         (described("sift"), described("dense"), None, False, "describe images differently"),
         (space(SOURCE.centres, diffusion="paper"), TARGET, None, False, "graph coding"),
-        (space(-np.ones((4, 128))), described("dense"), None, False, "lie apart"),
+        (space(-np.ones((4, 4)) @ np.eye(4, 128)), described("dense"), None, False, "lie apart"),
         (space(codebook(16384, 0)), TARGET, None, True, "too many"),
     ],
 )

@@ -138,7 +138,7 @@ class Plan:
         width, words = _words(self.source) + (self.method == "ridge"), _words(self.target)
         width *= self.needs_auxiliary
         gram, cross, squares = np.zeros((width, width)), np.zeros((width, words)), np.zeros(words)
-        masses = np.zeros((2, cell_count(self.target.encoding)))
+        cell_sums = np.zeros((4, cell_count(self.target.encoding)))
         total = np.zeros(self.target.dimension)
         for part in blocks(len(images.keys), self.source.dimension + self.target.dimension):
             ours = unit_rows(images.source_rows[part].astype(float), self.source.encoding.norm)
@@ -147,26 +147,27 @@ class Plan:
             if not self.needs_auxiliary:
                 continue
             if self.method == "ridge":
-                x, y, mass = self._roots(ours, theirs)
-                masses += mass
+                x, y, lengths = self._roots(ours, theirs)
+                cell_sums += lengths
             else:
                 x, y = ours.reshape(-1, width), theirs.reshape(-1, words)
             gram += x.T @ x
             cross += x.T @ y
             squares += np.square(y).sum(axis=0)
         triangle = gram[np.tri(width, dtype=bool)]
-        return Moments(len(images.keys), triangle, cross, squares, masses, total)
+        return Moments(len(images.keys), triangle, cross, squares, cell_sums, total)
 
     def _roots(self, ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, ...]:
-        """X and Y of the ridge method, and the cells' masses before Y's take the lengths of X's."""
+        """X and Y of the ridge method, and the cell sums. Y's cells take the lengths of X's."""
         x, y = (
             cells.root_cells(rows, space.encoding, self.target.encoding)
             for rows, space in ((ours, self.source), (theirs, self.target))
         )
         x, y = (cells.ratio(v, cells.lengths(cells.lengths(v))[:, None, None]) for v in (x, y))
-        sizes = np.array([cells.lengths(x), cells.lengths(y)])
-        x, y = with_lengths(x), y * cells.ratio(*sizes)[..., None]
-        return x.reshape(-1, x.shape[2]), y.reshape(-1, y.shape[2]), np.square(sizes).sum(axis=1)
+        s, t = cells.lengths(x), cells.lengths(y)
+        x, y = with_lengths(x), y * cells.ratio(s, t)[..., None]
+        cell_sums = np.sum([s, t, s * s, s * t], axis=1)
+        return x.reshape(-1, x.shape[2]), y.reshape(-1, y.shape[2]), cell_sums
 
     def _ridge(self, rest: Moments, held: Sample, whole: Moments) -> tuple[Transform, Transform]:
         from cgc_spark.learning.transform import regression  # Workers have no use for SciPy.
@@ -175,7 +176,7 @@ class Plan:
         x, y, _ = self._roots(held.source_rows.astype(float), held.target_rows.astype(float))
         maps = regression.tuned_ridge(rest, whole, x, y, self._prior() if comparable else None)
         trial, final = (
-            RootTransform(**self._header(), words=words, cell_gains=moments.cell_gains())
+            RootTransform(**self._header(), words=words, cell_lines=moments.cell_lines())
             for words, moments in zip(maps, (rest, whole), strict=True)
         )
         return trial, final
@@ -194,7 +195,7 @@ class Plan:
         nearest = strongest(prior)
         words = WordMap.sparse(nearest, np.take_along_axis(prior.T, nearest, 1), len(prior) + 1)
         gains = cells.level_gains(self.source.encoding, self.target.encoding)
-        return RootTransform(**self._header(), words=words, cell_gains=gains)
+        return RootTransform(**self._header(), words=words, cell_lines=np.array([gains, 0 * gains]))
 
     def _prior(self) -> np.ndarray:
         return centres.root_weights(centres.sharp_reassignment(self.source, self.target))

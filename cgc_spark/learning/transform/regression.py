@@ -106,7 +106,7 @@ class _RootRegression:
 
     def finish(self, local: WordMap, correction: np.ndarray) -> WordMap:
         """Step 2's cut, and step 3."""
-        cells = self._moments.cell_masses.shape[1]
+        cells = self._moments.cell_sums.shape[1]
         rank = min(_LOW_RANK_BUDGET // (cells * sum(correction.shape)), *correction.shape)
         moved = self._gram.astype(np.float32) @ correction
         basis = np.random.default_rng(0).standard_normal((correction.shape[1], rank), np.float32)

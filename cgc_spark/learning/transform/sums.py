@@ -14,7 +14,7 @@ class Moments:
     """Sums over images, whose cells are the rows of X (source) and Y (target), in float64.
 
     `triangle` is XᵀX on and below the diagonal, `cross` XᵀY and `squares` the diagonal of YᵀY.
-    `cell_masses` is (2, cells): each cell's squared length in the source and in the target.
+    `cell_sums` is (4, cells): s, t, s² and st for a cell's lengths s (source) and t (target).
     `target_total` adds up the target feature vectors.
     """
 
@@ -22,7 +22,7 @@ class Moments:
     triangle: np.ndarray
     cross: np.ndarray
     squares: np.ndarray
-    cell_masses: np.ndarray
+    cell_sums: np.ndarray
     target_total: np.ndarray
 
     def __add__(self, other: Self) -> Self:
@@ -37,10 +37,16 @@ class Moments:
         gram[lower] = gram.T[lower] = self.triangle
         return gram
 
-    def cell_gains(self) -> np.ndarray:
-        """How much longer each cell is in the target. A cell never seen filled keeps its length."""
-        ours, theirs = np.maximum(self.cell_masses, 0) + 1e-9
-        return np.sqrt(theirs / ours).astype(np.float32)
+    def cell_lines(self) -> np.ndarray:
+        """(2, cells): the slope and the offset that best give t from s, neither negative.
+
+        Keypoints crowd into a few cells and a grid does not, so between them the slope is near 0.
+        """
+        s, t, ss, st = self.cell_sums / self.images + 1e-9
+        proportional = t / s
+        slope = (st - s * t + 1e-6 * proportional) / (ss - s * s + 1e-6)
+        slope = np.clip(slope, 0, proportional)
+        return np.array([slope, t - slope * s], np.float32)
 
 
 @dataclass(frozen=True)

@@ -64,17 +64,20 @@ class MatrixTransform(Transform):
 class RootTransform(Transform):
     """`words` maps the square roots of a cell's amounts, and their length, to the target's.
 
-    A cell then gets its source's length times its entry in `cell_gains`.
+    The cell's new length is a slope times its old one plus an offset times the whole image's;
+    `cell_lines` is (2, cells) of slopes and offsets.
     """
 
     words: WordMap
-    cell_gains: np.ndarray
+    cell_lines: np.ndarray
 
     def _convert(self, rows: np.ndarray) -> np.ndarray:
         roots = with_lengths(cells.root_cells(rows, self.source_encoding, self.target_encoding))
         mapped = self.words.apply(roots.reshape(-1, roots.shape[2])).reshape(*roots.shape[:2], -1)
         mapped = cells.clip(mapped, self.target_encoding)
-        mapped *= cells.ratio(roots[..., -1] * self.cell_gains, cells.lengths(mapped))[..., None]
+        (slopes, offsets), old = self.cell_lines, roots[..., -1]
+        new = slopes * old + offsets * cells.lengths(old)[:, None]
+        mapped *= cells.ratio(new, cells.lengths(mapped))[..., None]
         return cells.signed_power(mapped, 2 * self.target_encoding.power)
 
 

@@ -4,12 +4,15 @@ A target word overlaps a few source words, which is the sparse part. What else t
 says how its descriptors lie within those words, and a few directions capture that.
 """
 
+# The type checker counts the typing context that numba passes to an intrinsic as one of ours.
+# mypy: disable-error-code="call-arg, var-annotated"
+
 from dataclasses import dataclass
 
 import numpy as np
 
 from cgc_spark.jit import kernel
-from cgc_spark.vision.lanes import add8, load8, scale8, store8, zero8
+from cgc_spark.vision.lanes import add8, load8, scale8, store8
 
 _NEIGHBOURS = 48
 _TILE_ROWS = 32
@@ -65,7 +68,8 @@ def _add_sparse(
                 strip = rows[start + lane, first : first + _STRIP]
                 for column in range(len(strip)):
                     tile[np.uint64(first + column), lane] = strip[column]
-        _weighted_sums(tile, neighbours, weights, sums)
+        sums[:] = 0
+        _add_weighted(tile, neighbours, weights, sums)
         for first in range(0, len(sums), _STRIP):
             for lane in range(count):
                 strip = mapped[start + lane, first : first + _STRIP]
@@ -74,19 +78,20 @@ def _add_sparse(
 
 
 @kernel
-def _weighted_sums(
+def _add_weighted(
     tile: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, sums: np.ndarray
 ) -> None:
     for word in range(len(neighbours)):
-        first = second = third = fourth = zero8()
+        to = _TILE_ROWS * word
+        first, second = load8(sums, to), load8(sums, to + 8)
+        third, fourth = load8(sums, to + 16), load8(sums, to + 24)
         for place in range(neighbours.shape[1]):
             at, weight = _TILE_ROWS * np.intp(neighbours[word, place]), weights[word, place]
             first = add8(first, scale8(load8(tile, at), weight))
             second = add8(second, scale8(load8(tile, at + 8), weight))
             third = add8(third, scale8(load8(tile, at + 16), weight))
             fourth = add8(fourth, scale8(load8(tile, at + 24), weight))
-        at = _TILE_ROWS * word
-        store8(sums, at, first)
-        store8(sums, at + 8, second)
-        store8(sums, at + 16, third)
-        store8(sums, at + 24, fourth)
+        store8(sums, to, first)
+        store8(sums, to + 8, second)
+        store8(sums, to + 16, third)
+        store8(sums, to + 24, fourth)
