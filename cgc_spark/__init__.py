@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from cgc_spark.pipeline.transform import fit_transform as fit_transform
     from cgc_spark.pipeline.upkeep import restore as restore
     from cgc_spark.pipeline.upkeep import vacuum as vacuum
+    from cgc_spark.report.page import write_report as write_report
 
 _HOMES = {
     "apply_transform": "pipeline.transform",
@@ -39,6 +40,7 @@ _HOMES = {
     "spark_table": "pipeline.export",
     "status": "pipeline.status",
     "vacuum": "pipeline.upkeep",
+    "write_report": "report.page",
 }
 
 

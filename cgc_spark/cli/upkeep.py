@@ -17,6 +17,17 @@ def status(workspace: options.Workspace) -> dict[str, Any]:
     return cgc_spark.status(workspace)
 
 
+@command("cgc report -w photos.cgc -o report.html")
+def report(
+    workspace: options.Workspace,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
+    ] = "report.html",
+) -> dict[str, Any]:
+    """Write one web page: accuracy, mistakes, rejects, visual words, time and drift."""
+    return cgc_spark.write_report(workspace, output)
+
+
 @command("cgc export predictions -w photos.cgc -o predictions.csv")
 def export(
     table: Annotated[str, Argument(metavar="TABLE", help=_TABLES)],

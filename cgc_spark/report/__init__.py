@@ -1,0 +1,1 @@
+"""One HTML page about a workspace, made without Spark from a bounded sample of it."""
