@@ -103,6 +103,8 @@ def feature_space(storage: Storage, record: ModelRecord) -> FeatureSpace:
         fingerprint=record.features_fingerprint,
         dimension=made_by.dimension,
         encoding=record.recipe.encoding,
-        centres=model.codebook.centres if model.codebook else None,
+        centres=model.codebook.centres
+        if model.codebook and not record.recipe.codebook.pca
+        else None,
         descriptors=None if record.imported else record.recipe.descriptors,
     )

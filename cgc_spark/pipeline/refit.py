@@ -117,7 +117,7 @@ def _fit_sound_transform(build: Build, space: str) -> Any:
     except InputError as cause:
         raise InputError(
             f"Nothing was changed: {counts['stranded']:,} images cannot be read any more, and "
-            f"their features cannot be carried over. {cause} Bring the images back, choose a recipe "
-            "closer to the old one, or drop them with `cgc run --prune`."
+            f"their features cannot be carried over. {cause} Bring the images back, choose a "
+            "recipe closer to the old one, or drop them with `cgc run --prune`."
         ) from None
     return transform

@@ -103,6 +103,8 @@ def fit_transform(
         with progress.stage("solve"):
             transform = plan.solve(sums)
         fitted.save(transform, output)
+    if (transform.held_out_error or 0) >= 1:
+        progress.log.warning("A held-out error of 1 or more is no better than the mean vector.")
     return describe_transform(transform) | {"output": str(output), "seconds": seconds}
 
 

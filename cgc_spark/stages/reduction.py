@@ -1,7 +1,7 @@
 """Sums over partitions."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -16,7 +16,8 @@ _DRIVER_SUMS = 8
 def tree_sum(partials: RDD) -> Any:
     """The `+` of all elements, or None if there are none."""
 
-    def add_up(items: Iterator[Any]) -> Iterator[Any]:
+    def add_up(partition: Iterable[Any]) -> Iterator[Any]:
+        items = iter(partition)
         for first in items:
             yield reduce(operator.add, items, first)
 
@@ -25,7 +26,7 @@ def tree_sum(partials: RDD) -> Any:
         groups = -(-count // _DRIVER_SUMS)
         keyed = sums.mapPartitionsWithIndex(lambda index, items: ((index, s) for s in items))
         sums = keyed.partitionBy(groups, int).values().mapPartitions(add_up)
-    return next(add_up(iter(sums.collect())), None)
+    return next(add_up(sums.collect()), None)
 
 
 def sum_over(
@@ -33,4 +34,4 @@ def sum_over(
 ) -> Any:
     """Share out the items, one task a core, and add up what the tasks yield."""
     tasks = max(1, min(len(items), context.defaultParallelism))
-    return tree_sum(context.parallelize(items, tasks).mapPartitions(task))
+    return tree_sum(context.parallelize(items, tasks).mapPartitions(lambda some: task(iter(some))))

@@ -37,7 +37,7 @@ def using(spark: SparkSession | None) -> Iterator[SparkSession]:
     try:
         spark = spark or SparkSession.getActiveSession() or _start()
         context = spark.sparkContext
-        if context.master.startswith("local") and "PYSPARK_PYTHON" not in os.environ:
+        if str(context.master).startswith("local") and "PYSPARK_PYTHON" not in os.environ:
             context.pythonExec = sys.executable  # `python3` may not be the one that has cgc_spark.
         yield spark
     except (Py4JError, PySparkException) as error:
