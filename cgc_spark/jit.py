@@ -4,6 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numba.extending
+
+# Untyped, since callers leave out the typing context that numba passes as the first argument.
+intrinsic: Any = numba.extending.intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -1,5 +1,6 @@
 """Commands that encode images."""
 
+import os
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -16,7 +17,10 @@ def demo(
     settings: options.Settings = None,
 ) -> dict[str, Any]:
     """Run the whole pipeline on generated images."""
-    return cgc_spark.demo(folder, recipe=recipe, settings=options.overrides(settings))
+    summary = cgc_spark.demo(folder, recipe=recipe, settings=options.overrides(settings))
+    report = os.path.abspath(os.path.join(folder, "report.html"))
+    cgc_spark.write_report(summary["workspace"], report)
+    return summary | {"report": report}
 
 
 @command("cgc run photos -w photos.cgc --labels folders")

@@ -3,7 +3,8 @@
 from typing import Any
 
 _FOR_PROGRAMS = {
-    "command", "started", "versions", "read", "fitted", "recipe", "splits", "confusion", "examples"
+    "command", "started", "versions", "read", "fitted", "recipe", "splits", "confusion",
+    "examples", "model",
 }  # fmt: skip
 _FRACTIONS = {"accuracy", "mean_class_accuracy", "mean_ap", "random_ap", "ap", "spread", "drift"}
 # More concepts than this are a wall of text.

@@ -13,9 +13,8 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic
 
-from cgc_spark.jit import kernel
+from cgc_spark.jit import intrinsic, kernel
 
 _FEATURES = numba.config.CPU_FEATURES
 _FEATURES = (get_host_cpu_features() if _FEATURES is None else _FEATURES).split(",")

@@ -34,7 +34,7 @@ def demo(
     opened = Workspace(workspace)
     measures = held_out(opened.storage, opened.published())
     assert measures is not None
-    return summary | {
+    return {key: summary[key] for key in ("images", "graph", "seconds")} | {
         "held_out": measures,
         "accuracy": measures["accuracy"],
         "workspace": opened.root,

@@ -134,7 +134,8 @@ def _score(build: Build, recipe: Recipe) -> Summary:
     measures = held_out(build.storage, build.snapshot)
     if measures is None:
         raise InputError(
-            "No test image is usable and unlike every training image. Check the split."
+            "No test image is usable, of a learnt class, and unlike the training images. "
+            "Check the split."
         )
     return measures | {"graph": build.model.graph.facts if build.model.graph else None}
 

@@ -27,12 +27,13 @@ def held_out_rows(storage: Storage, snapshot: Snapshot) -> list[Row]:
 
 
 def held_out(storage: Storage, snapshot: Snapshot) -> dict[str, Any] | None:
-    """None when there is no classifier, or no image is set aside for testing."""
+    """None when there is no classifier, or no test image of a class that it learnt."""
     if snapshot.model.classifier is None or not snapshot.counts()["test"]:
         return None
-    if not (rows := held_out_rows(storage, snapshot)):
-        return None
+    rows = held_out_rows(storage, snapshot)
     classifier = fitted.fetch(storage, snapshot.model.classifier)
+    if {name for row in rows for name in row["labels"]}.isdisjoint(classifier.classes):
+        return None
     scores = np.array([[score for _, score in row["predicted"]["scores"]] for row in rows])
     truth = [row["labels"] for row in rows]
     measures = measure(scores, classifier.classes, truth, classifier.multi_label)

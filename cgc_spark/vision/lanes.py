@@ -7,7 +7,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+from cgc_spark.jit import intrinsic
 
 _VECTOR = ir.VectorType(ir.FloatType(), 8)
 _INDEX = ir.IntType(32)

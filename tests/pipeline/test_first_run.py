@@ -148,6 +148,6 @@ def test_a_failed_start_names_its_cause_and_can_be_corrected(spark, tmp_path):
         labels.write_text(f"id,label\n{rows}\n")
         with pytest.raises(InputError, match=message):
             cgc_spark.run(photos, workspace, labels=labels, spark=spark)
-    with pytest.raises(InputError, match="Too few descriptors.*Lower codebook.size"):
+    with pytest.raises(InputError, match=r"Too few descriptors.*Lower codebook.size"):
         cgc_spark.run(photos, workspace, settings={"codebook.size": 16384}, spark=spark)
     assert cgc_spark.run(photos, workspace, settings=TINY, spark=spark)["images"]["encoded"] == 3

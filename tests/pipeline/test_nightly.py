@@ -105,10 +105,10 @@ def test_new_labels_wait_for_retrain(own_run, spark, tmp_path):
 
 def test_another_recipe_or_a_newer_format_is_refused(own_run, spark):
     photos, workspace = own_run
-    with pytest.raises(InputError, match="codebook.size is 16, not 32.*cgc refit"):
+    with pytest.raises(InputError, match=r"codebook.size is 16, not 32.*cgc refit"):
         cgc_spark.run(photos, workspace, settings={"codebook.size": 32}, spark=spark)
     (workspace / "cgc-workspace.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(InputError, match="format 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
         cgc_spark.status(workspace)
 
 

@@ -80,5 +80,5 @@ def test_keypoints_are_opencvs():
 
 
 def test_too_many_descriptors_are_refused():
-    with pytest.raises(RejectedImageError, match="descriptors.step"):
+    with pytest.raises(RejectedImageError, match=r"descriptors.step"):
         describe(np.zeros((2000, 2000), np.uint8), DescriptorSettings(step=1))

@@ -4,9 +4,6 @@ A target word overlaps a few source words, which is the sparse part. What else t
 says how its descriptors lie within those words, and a few directions capture that.
 """
 
-# The type checker counts the typing context that numba passes to an intrinsic as one of ours.
-# mypy: disable-error-code="call-arg, var-annotated"
-
 from dataclasses import dataclass
 
 import numpy as np
