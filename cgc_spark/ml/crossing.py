@@ -69,6 +69,6 @@ class CrossCodebook(Stage, Estimator):
                 dataset,
                 columns,
                 lambda: nullcontext(lambda *pair: [v.toArray().astype(np.float32) for v in pair]),
-                lambda rows: _accumulate(plan, ((key, *pair) for key, pair in rows)),
+                lambda rows: _accumulate(plan, ((key, x, y) for key, (x, y) in rows)),
             )
         return CrossCodebookModel.of(plan.solve(sums), self)

@@ -1,6 +1,6 @@
 """A source of images as a DataFrame."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
 import pyarrow as pa
@@ -30,7 +30,7 @@ def read_source(
         images = table.filter(pc.invert(table["ignored"]))
         return split(images, bucket_of(images["id"], tasks))
 
-    def read(pieces: Iterator[tuple[int, bytes]]) -> Iterator[tuple[str, bytes | None]]:
+    def read(pieces: Iterable[tuple[int, bytes]]) -> Iterator[tuple[str, bytes | None]]:
         # In a fixed order, so that random splits of the DataFrame repeat.
         order = [(name, "ascending") for name in ("container", "offset", "id")]
         listed = unpack(map(itemgetter(1), pieces), ENTRY_SCHEMA).sort_by(order)

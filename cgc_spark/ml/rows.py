@@ -1,6 +1,6 @@
 """Run a function over a DataFrame's rows: to add a column, or to add up what a fit needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -119,7 +119,7 @@ def sum_rows(
     columns = [column_named(dataset, name) for name in inputs]
     key = column_named(dataset, policy.id_column) if policy.id_column else sql.xxhash64(*columns)
 
-    def add_up(rows: Iterator[Any]) -> Iterator[Any]:
+    def add_up(rows: Iterable[Any]) -> Iterator[Any]:
         with worker() as work:
             results = (
                 (image, policy.result(work, values, image if policy.id_column else None))

@@ -83,8 +83,10 @@ def _environment() -> Environment:
         "percent": "{:.1%}".format,
         "change": "{:+z.1%}".format,
         "moment": lambda time: f"{time[:10]} {time[11:16]}",
-        "short": lambda text, most=60: (
-            text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 :]}"
-        ),
+        "short": _short,
     }
     return environment
+
+
+def _short(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 :]}"

@@ -29,6 +29,7 @@ def quality(
     measures = _measure(scored, classes, multi_label) if scored else None
     if not scored or not measures:
         return None
+    basis: dict[str, Any]
     basis = {"held_out": scored.held_out, "images": len(scored.rows), "whole": scored.whole}
     if not scored.whole and (run := _measuring_run(snapshot, runs)):
         measures = run["held_out"]
@@ -41,9 +42,8 @@ def _measure(scored: Scored, classes: Sequence[str], multi_label: bool) -> dict[
     labels, scores = [row["labels"] for row in scored.rows], scored.scores
     if not multi_label:
         # A class that is neither true nor predicted changes no measure, and costs a matrix row.
-        used = label_matrix(labels, classes).any(axis=0)
-        used[scores.argmax(axis=1)] = True
-        scores, classes = scores[:, used], [classes[column] for column in np.flatnonzero(used)]
+        used = np.union1d(label_matrix(labels, classes).nonzero()[1], scores.argmax(axis=1))
+        scores, classes = scores[:, used], [classes[column] for column in used.tolist()]
     try:
         return measure(scores, classes, labels, multi_label)
     except InputError:  # None of these images has a class that was learnt.

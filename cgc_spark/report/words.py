@@ -50,7 +50,7 @@ def vocabulary(storage: Storage, snapshot: Snapshot, originals: Originals) -> di
         if graph and figure is None and len(words):
             figure = _overlay(grey, layout, words, recipe.graph) | {"id": row["id"]}
     if not images and graph:
-        uses = np.bincount(graph.src, graph.weight, codebook.size)
+        uses += np.bincount(graph.src, graph.weight, codebook.size)
 
     def word(number: int, examples: int) -> dict[str, Any]:
         tiles = [_tile(patch) for _, patch in patches[number][:examples]]
@@ -65,7 +65,7 @@ def vocabulary(storage: Storage, snapshot: Snapshot, originals: Originals) -> di
 
     # The commonest words are blank walls and skies, so show a spread of those with most contrast.
     contrast = [sum(patch.std() for _, patch in patches[n]) for n in range(codebook.size)]
-    ranked = np.lexsort((uses, contrast))[::-1][: max(codebook.size // 3, _WORDS)]
+    ranked = np.lexsort(np.array([uses, contrast]))[::-1][: max(codebook.size // 3, _WORDS)]
     shown = ranked[:: max(len(ranked) // _WORDS, 1)][:_WORDS].tolist()
     hubs = [
         (word(hub, 1), [(word(other, 1), share) for other, share in _neighbours(graph, hub)])

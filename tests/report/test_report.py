@@ -204,7 +204,7 @@ def write_large(folder, parts, images, classes):
         with new_file(storage, DATA, "predictions", "") as writer:
             for n in range(images):
                 image = f"{part}/{n}"
-                row = image_row(id=image, digest=image, pending=False, split="test")
+                row = image_row(id=image, digest=image, size=1, pending=False, split="test")
                 if n % 10:
                     scores = list(zip(names, random.random(classes).tolist(), strict=True))
                     writer.add({"id": image, "label": "", "labels": [], "scores": scores})
