@@ -19,8 +19,13 @@ _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _SEPARATORS = re.compile(r"[,;|\n]")
 
 
+def tidy(name: str) -> str:
+    """One spelling for names that look the same: composed accents and single, plain spaces."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
 def tidy_labels(labels: Iterable[str]) -> list[str]:
-    return sorted({unicodedata.normalize("NFC", label.strip()) for label in labels} - {""})
+    return sorted(set(map(tidy, labels)) - {""})
 
 
 def as_flag(cell: str) -> bool | None:

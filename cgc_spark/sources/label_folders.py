@@ -1,9 +1,7 @@
 """Labels and splits that a collection spells out in its folder names."""
 
-import unicodedata
-
 from cgc_spark.sources import names
-from cgc_spark.sources.label_cells import SPLITS
+from cgc_spark.sources.label_cells import SPLITS, tidy
 from cgc_spark.sources.source import Source
 
 
@@ -26,7 +24,7 @@ def folder_label(source: Source, entry_id: str, container: str) -> str | None:
         # Alone, 'train' may be the vehicle; 'test' alone holds unlabelled images.
         vehicle = [folders[at]] if folders[at].lower() == "train" else []
         candidates = folders[at + 1 :][:1] or folders[:at][-1:] or loose or vehicle
-    return unicodedata.normalize("NFC", candidates[0]) if candidates else None
+    return tidy(candidates[0]) if candidates else None
 
 
 def folder_split(source: Source, entry_id: str, container: str) -> str | None:

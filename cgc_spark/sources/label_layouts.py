@@ -1,6 +1,5 @@
 """Which columns of a label file hold the ids, the labels and the split."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from cgc_spark.errors import InputError
 from cgc_spark.sources import columns, names
 from cgc_spark.sources.label_benchmarks import imageclef_concepts
-from cgc_spark.sources.label_cells import SPLITS, as_flag, split_cells, tidy_labels
+from cgc_spark.sources.label_cells import SPLITS, as_flag, split_cells, tidy, tidy_labels
 from cgc_spark.sources.label_rows import LabelRows, Labels, from_flags
 from cgc_spark.sources.sheets import Column, Sheet
 
@@ -157,7 +156,7 @@ def _spells_out_no(concepts: list[Column]) -> bool:
 
 
 def _wide(sheet: Sheet, concepts: list[Column], rows: LabelRows) -> LabelRows:
-    titles = [unicodedata.normalize("NFC", column.name) for column in concepts]
+    titles = [tidy(column.name) for column in concepts]
     if twice := [title for title in titles if titles.count(title) > 1]:
         raise InputError(f"{sheet.path} has two columns named {twice[0]!r}. Rename one.")
     flags = np.empty((len(sheet.lines), len(concepts)), bool, order="F")
@@ -172,9 +171,9 @@ def _wide(sheet: Sheet, concepts: list[Column], rows: LabelRows) -> LabelRows:
         blank[:, index] = np.array([not value for value in column.values])[column.codes]
     labels: list[Labels] = from_flags(flags, titles)
     if _spells_out_no(concepts):  # then an empty cell is no answer
-        unlabelled = blank.all(axis=1)
-        for row, index in np.argwhere(blank & ~unlabelled[:, None])[:1]:
+        unlabelled = blank.all(axis=1, keepdims=True)
+        for row, index in np.argwhere(blank & ~unlabelled)[:1]:
             raise sheet.fault(row, f"{titles[index]} is empty. Write 1 or 0.")
-        for row in np.flatnonzero(unlabelled):
+        for row in np.flatnonzero(unlabelled).tolist():
             labels[row] = None
     return rows._replace(labels=labels, concepts=titles)

@@ -1,7 +1,6 @@
 """Which row of a label file speaks of which image."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 
 from cgc_spark.errors import InputError
 from cgc_spark.sources import names
+from cgc_spark.sources.label_cells import tidy
 
 _ENDINGS = re.compile(f"(?:{names.IMAGE_ENDING})+$")
 
@@ -114,7 +114,7 @@ class _Matcher:
 
 
 def _normal(name: str) -> str:
-    return unicodedata.normalize("NFC", with_plain_slashes(name.strip())).lstrip("/")
+    return with_plain_slashes(tidy(name)).lstrip("/")
 
 
 def _stems(by_row: Names) -> Names:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cgc_spark.errors import InputError
-from cgc_spark.sources import columns, names, text
+from cgc_spark.sources import columns, text
 from cgc_spark.sources.matrix_batches import (
     Batch,
     check_word_order,
@@ -53,7 +53,8 @@ def read_text(path: str, first_lines: list[str], id_column: str | None) -> Itera
     else:
         rows = _rows(path, delimiter, layout)
     first = next(rows)
-    rows, width, count = chain([first], rows), len(first.numbers.split()), 0
+    width = len(first.numbers.split() if layout.is_list else layout.dimensions)
+    rows, count = chain([first], rows), 0
     parser = _Parser(path, width)
     while chunk := list(islice(rows, rows_per_batch(width))):
         ids = None if layout.id_at is None else [row.id for row in chunk]
@@ -75,6 +76,10 @@ def _is_value(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None or _is_list(cell) or cell.lower() in _MISSING
 
 
+def _is_name(cell: str) -> bool:
+    return not _is_value(cell) or re.fullmatch(r"0\d+", cell) is not None
+
+
 def _is_list(cell: str) -> bool:
     return re.match(r"\[\s*[-+.\dNIni\]]", cell) is not None and cell.endswith("]")
 
@@ -82,9 +87,9 @@ def _is_list(cell: str) -> bool:
 def _is_data(cells: list[str]) -> bool:
     """Generous, so that a damaged first row is reported and not taken for a title."""
     values = sum(map(_is_value, cells))
-    is_comment = cells[0].startswith("#") and not names.looks_like_image(cells[0])
+    is_comment = re.match(r"#(\s|$)", cells[0]) is not None
     has_vector = any(map(_is_list, cells))
-    return has_vector or (not is_comment and values > 0 and 2 * values >= sum(map(bool, cells)))
+    return has_vector or (not is_comment and values > 0 and 2 * values >= sum(map(bool, cells[1:])))
 
 
 def _counts_columns(cells: list[str], below: list[text.Record]) -> bool:
@@ -128,9 +133,7 @@ def _find_layout(
     first = first + [""] * (count - len(first))
     if id_at is None and dimensions:
         leading = [cells[dimensions[0]] for _, cells in head[start:] if len(cells) > dimensions[0]]
-        if 2 * sum(not _is_value(cell) or bool(re.match(r"0\d+$", cell)) for cell in leading) > len(
-            leading
-        ):
+        if 2 * sum(map(_is_name, leading)) > len(leading):
             id_at = dimensions.pop(0)
     lists = [at for at in dimensions if _is_list(first[at])]
     if len(lists) > 1:
@@ -142,7 +145,7 @@ def _find_layout(
 def _plain_rows(path: str, layout: _Layout) -> Iterator[_Row]:
     """Lines of nothing but numbers go to NumPy unsplit."""
     for number, line in islice(enumerate(text.lines(path), 1), layout.first_line - 1, None):
-        if not line.isspace() and not line.startswith("#"):
+        if not line.isspace() and not line.startswith("# "):
             yield _Row(number, "", line)
 
 
@@ -158,9 +161,11 @@ def _rows(path: str, delimiter: str | None, layout: _Layout) -> Iterator[_Row]:
             if not _is_list(numbers.strip()):
                 raise InputError(f"{path}, line {line}: no list of numbers in brackets. Give one.")
             numbers = numbers.strip()[1:-1].replace(",", " ").replace("\n", " ")
-        elif not all(values) or "\n" in numbers or numbers.count(" ") >= len(values):
+        elif not (all(values) and numbers.isprintable()) or numbers.count(" ") >= len(values):
             numbers = " ".join(_one_number(path, line, value) for value in values)
         name = "" if layout.id_at is None else cells[layout.id_at].strip()
+        if name.lower() in ("total", "totals", "grand total"):
+            raise InputError(f"{path}, line {line}: a row of totals. Delete it.")
         yield _Row(line, _FORMULA_GUARD.sub("", name), numbers)
 
 

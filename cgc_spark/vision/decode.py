@@ -2,9 +2,10 @@
 
 import io
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, UnidentifiedImageError
 
 from cgc_spark.errors import RejectedImageError
 
@@ -25,6 +26,9 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_REVERSED = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B", "RGB;16N": "RGB;16B"}
+_LUMA = np.array([0.299, 0.587, 0.114])
+_MAX_REREAD_PIXELS = 50_000_000
 _BAND_PIXELS = 1 << 21
 
 
@@ -38,7 +42,8 @@ def decode(data: bytes, *, long_side: int) -> np.ndarray:
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             grey = _decode_jpeg(image, long_side)
         else:
-            grey = _shrink(_grey(image), _fit(image.size, long_side))
+            grey = _grey(_load(image, data))
+            grey = _shrink(grey, _fit(grey.size, long_side))
         turn = _turn_upright(image)
     except RejectedImageError:
         raise
@@ -80,7 +85,7 @@ def from_array(pixels: np.ndarray, *, long_side: int) -> np.ndarray:
     return np.array(_shrink(_grey(image), _fit(image.size, long_side)))
 
 
-def _open(data: bytes) -> Image.Image:
+def _open(data: bytes) -> ImageFile.ImageFile:
     stream = io.BytesIO(data)
     if data.startswith(b"\xff\xd8\xff"):
         # Image.open would apply Pillow's process-wide pixel limit, which phone photos exceed.
@@ -116,6 +121,30 @@ def _decode_jpeg(image: JpegImagePlugin.JpegImageFile, long_side: int) -> Image.
     if image.mode != "L":
         _check_pixels(image, MAX_MEGAPIXELS_OTHERWISE)
     return _shrink(_grey(image), size, draft[1] if draft else None)
+
+
+def _load(image: ImageFile.ImageFile, data: bytes) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour, which leaves little of 12-bit data."""
+    other_byte = [_other_byte(tile.args) for tile in image.tile]
+    image.load()
+    if not other_byte or None in other_byte or image.width * image.height > _MAX_REREAD_PIXELS:
+        return image
+    if max(value % 256 for value, count in enumerate(image.histogram()) if count) >= 64:
+        return image
+    low = _open(data)
+    low.tile = [tile._replace(args=args) for tile, args in zip(low.tile, other_byte, strict=True)]
+    deep = Image.new("I;16", image.size)
+    for box in _bands(image):
+        rgb = np.asarray(image.crop(box), np.uint16) << 8 | np.asarray(low.crop(box))
+        deep.paste(Image.fromarray(np.rint(rgb @ _LUMA).astype(np.uint16)), box)
+    return deep
+
+
+def _other_byte(args: Any) -> Any:
+    """A decoder's arguments with the byte order reversed, or None unless it is 16-bit RGB."""
+    if isinstance(args, tuple) and args and str(args[0]) in _REVERSED:
+        return (_REVERSED[args[0]], *args[1:])
+    return _REVERSED.get(args) if isinstance(args, str) else None
 
 
 def _turn_upright(image: Image.Image) -> Image.Transpose | None:
