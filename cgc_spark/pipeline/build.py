@@ -11,6 +11,7 @@ from cgc_spark import fitted, progress
 from cgc_spark.coding.encoder import uses_graph
 from cgc_spark.model import Model, feature_space
 from cgc_spark.sources.source import Source
+from cgc_spark.stages.changes import FOLDERS
 from cgc_spark.stages.classifier import fit_classifier
 from cgc_spark.stages.codebook import fit_codebook
 from cgc_spark.stages.encoding import complete_parts
@@ -22,7 +23,8 @@ from cgc_spark.workspace.storage import Storage
 
 
 def source_of(inputs: Inputs) -> Source | None:
-    return Source(inputs.source, inputs.id_column, inputs.label_column) if inputs.source else None
+    label_column = inputs.label_column if inputs.labels == FOLDERS else None
+    return Source(inputs.source, inputs.id_column, label_column) if inputs.source else None
 
 
 @dataclass

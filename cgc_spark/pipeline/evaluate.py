@@ -87,7 +87,7 @@ def compare(
     with opened.pinned() as folder, session.using(spark) as spark:
         start = Snapshot(inputs=inputs, model=ModelRecord(recipe=first))
         whole = Build(spark, opened.storage, folder, start)
-        findings = survey(whole, label_rows, only_labelled=True)
+        findings = survey(whole, label_rows, only_labelled=True, ignore_split=bool(given))
         require_classes(findings)
         if not given and findings.counts["training"] == findings.counts["labelled"]:
             raise InputError("Give --train-per-class or --train-size: the labels name no split.")

@@ -88,6 +88,11 @@ def survey(build: Build, label_rows: pa.Table | None, **options: bool) -> Findin
             f"{rules.labels}, line {line}: {name!r} matches no image, and nor does any other row. "
             f"An id is a path under {source.location}, such as {findings.unlabelled[0]!r}."
         )
+    if findings.counts["pruned"] and findings.unreadable:
+        raise InputError(
+            f"{findings.unreadable[0]!r} cannot be opened, so --prune might drop images that are "
+            "still there. Repair it, or take it out of the source."
+        )
     _report_gaps(findings)
     return findings
 
@@ -101,6 +106,8 @@ def surveyed(
 
 
 def require_classes(findings: Findings) -> None:
+    if findings.counts["labelled"] and not findings.counts["training"]:
+        raise InputError("Every labelled image is in the test or val split. Add training images.")
     learnable_classes(findings.classes, findings.counts["training"])
 
 

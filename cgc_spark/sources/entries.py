@@ -12,6 +12,8 @@ from cgc_spark.sources.names import printable
 
 MAX_IMAGE_BYTES = 256 << 20
 ROWS_PER_TABLE = 50_000
+# Starts the stamp of an archive or link that could not be looked into.
+BROKEN = "broken: "
 
 ENTRY_SCHEMA = pa.schema(
     [
@@ -42,7 +44,7 @@ class Entry(NamedTuple):
 
 def broken_entry(name: str, problem: str) -> Entry:
     problem = printable(problem)
-    return Entry(printable(name), f"broken: {problem}", problem=problem)
+    return Entry(printable(name), BROKEN + problem, problem=problem)
 
 
 def exact_path(name: str) -> bytes | None:

@@ -2,15 +2,19 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
+from cgc_spark import locations
 from cgc_spark.errors import RejectedImageError
 from cgc_spark.sources import files
 from cgc_spark.sources.containers import DAMAGE, Container, describe, open_container
 from cgc_spark.sources.entries import check_size
 from cgc_spark.sources.source import Source
+
+_REQUESTS, _BATCH_BYTES = 32, 2**27
 
 
 def read_entries(
@@ -20,10 +24,26 @@ def read_entries(
 
     A lasting fault gives a RejectedImageError, and one that may pass gives an OSError.
     """
-    for _, run in groupby(entries, key=lambda entry: entry["container"]):
+    for container, run in groupby(entries, key=lambda entry: entry["container"]):
         with ExitStack() as open_files:
             reader = _Reader(source, open_files)
-            yield from map(reader.outcome, run)
+            if container or locations.is_local(source.location):
+                yield from map(reader.outcome, run)
+            else:
+                yield from _read_together(reader, run)
+
+
+def _read_together(
+    reader: "_Reader", entries: Iterator[Mapping[str, Any]]
+) -> Iterator[bytes | Exception]:
+    """A request to an object store takes ten times as long as encoding the image does."""
+    while batch := list(islice(entries, _REQUESTS)):
+        if sum(entry["size"] for entry in batch) > _BATCH_BYTES:
+            yield from map(reader.outcome, batch)
+            continue
+        with ThreadPoolExecutor(_REQUESTS) as pool:  # Gone again before the caller forks.
+            outcomes = list(pool.map(reader.outcome, batch))
+        yield from outcomes
 
 
 class _Reader:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cgc_spark.errors import InputError
+from cgc_spark.sources.entries import BROKEN
 from cgc_spark.sources.labels import folder_label, folder_split, match_labels
 from cgc_spark.sources.listing import Source
 from cgc_spark.workspace.tables import SCHEMAS
@@ -30,6 +31,7 @@ class Rules:
     prune: bool = False
     retry_rejected: bool = False
     only_labelled: bool = False
+    ignore_split: bool = False
 
 
 @dataclass
@@ -38,6 +40,8 @@ class Findings:
     # Images of each class that are not set aside for testing.
     classes: Counter[str] = field(default_factory=Counter)
     unlabelled: list[str] = field(default_factory=list)
+    # Archives and links that could not be looked into.
+    unreadable: list[str] = field(default_factory=list)
     # (line, id) of label rows that match no image.
     unmatched: list[tuple[int, str]] = field(default_factory=list)
 
@@ -46,6 +50,7 @@ class Findings:
             self.counts + other.counts,
             self.classes + other.classes,
             sorted(self.unlabelled + other.unlabelled)[:_EXAMPLES],
+            sorted(self.unreadable + other.unreadable)[:_EXAMPLES],
             sorted(self.unmatched + other.unmatched)[:_EXAMPLES],
         )
 
@@ -57,6 +62,8 @@ def compare(
     findings = Findings()
     listed = _distinct(entries.filter(pc.invert(entries["ignored"])))
     findings.counts.update(listed=len(listed), ignored=len(entries) - len(listed))
+    broken = listed["id"].filter(pc.starts_with(listed["stamp"], BROKEN))
+    findings.unreadable = broken.sort()[:_EXAMPLES].to_pylist()
     listed = listed.append_column("split", pa.nulls(len(listed), pa.string()))
     gone = known.filter(pc.invert(pc.is_in(known["id"], listed["id"])))
     rows = pa.concat_tables([listed.select(LISTED), gone.select(LISTED)]).combine_chunks()
@@ -129,7 +136,7 @@ def _label(
         findings.counts.update(matched=len(labels) - len(spare), unmatched=len(spare))
         examples = spare.sort_by("line")[:_EXAMPLES].to_pylist()
         findings.unmatched = [(row["line"], row["id"]) for row in examples]
-    for name in ("labels", "split"):
+    for name in ("labels",) if rules.ignore_split else ("labels", "split"):
         column = pc.if_else(keep, rows[name], given[name].cast(rows[name].type))
         rows = rows.set_column(LISTED.index(name), name, column)
     bare = rows["id"].filter(present & rows["labels"].is_null().to_numpy())

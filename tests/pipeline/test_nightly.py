@@ -78,6 +78,10 @@ def test_an_unmounted_disk_destroys_nothing_and_only_prune_drops(own_run, spark)
     shutil.rmtree(disk / "spots")
     with pytest.raises(InputError, match="--moved"):
         cgc_spark.run(disk, workspace, spark=spark)
+    (disk / "spots.zip").write_text("cut short")
+    with pytest.raises(InputError, match=r"'spots.zip' cannot be opened"):
+        cgc_spark.run(disk, workspace, moved=True, prune=True, spark=spark)
+    (disk / "spots.zip").unlink()
     summary = cgc_spark.run(disk, workspace, moved=True, prune=True, spark=spark)
     assert (changes(summary), summary["pruned"]) == ({"reused": 16}, 8)
     assert features_of(workspace) == {k: v for k, v in before.items() if "spots" not in k}
