@@ -143,7 +143,7 @@ def kill_driver(scenario, share, *, with_jvm=True):
     A JVM that is spared goes on with its tasks for a moment, beside the next job.
     """
     workspace = scenario.fresh()
-    has_come = scenario.moment(workspace, share)
+    has_come, is_done = scenario.moment(workspace, share), scenario.moment(workspace, 1)
     environment = os.environ | {"JAVA_TOOL_OPTIONS": QUICK_JVM}
     command = [sys.executable, *scenario.arguments(workspace)]
     with tempfile.TemporaryFile() as log:
@@ -157,7 +157,7 @@ def kill_driver(scenario, share, *, with_jvm=True):
         status = job.wait()
         log.seek(0)
         assert status in (0, -signal.SIGKILL), log.read().decode()
-    return workspace if status else None
+    return workspace if status and not is_done() else None
 
 
 def kill_executor(cluster, has_come, job):

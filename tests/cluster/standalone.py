@@ -24,10 +24,11 @@ class Cluster:
         return [psutil.Process(int(file.read_text())) for file in self.folder.glob("worker-*.pid")]
 
     def executors(self):
+        """Those that have begun to run tasks, and so have Python workers."""
         found = []
         for child in (child for worker in self.workers() for child in worker.children()):
             with suppress(psutil.NoSuchProcess):
-                if "--executor-id" in child.cmdline():
+                if any("pyspark.daemon" in python.cmdline() for python in child.children()):
                     found.append(child)
         return found
 
