@@ -78,7 +78,7 @@ def encode(
     shared = dataset.sparkSession.sparkContext.broadcast(model)
     if model.encoder:
         recipe, dimension = pieces.recipe, model.encoder.dimension
-        centres = model.encoder.codebook.centres
+        centres = None if recipe.codebook.pca else model.encoder.codebook.centres
         space = FeatureSpace(fingerprint, dimension, recipe.encoding, centres, recipe.descriptors)
         kind, metadata = VECTOR, features_metadata(fingerprint, dimension, space)
         worker = _worker(shared, inputs, table, lambda image: image.features)
