@@ -8,6 +8,7 @@ Codes are spread after pooling, once for each word in a cell: no matrix of codes
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -63,7 +64,7 @@ def _lazy_codes(graph: CodebookGraph, settings: EncodingSettings) -> Entries:
     kept = np.concatenate(
         [
             start + np.argsort(-weight[start:stop], kind="stable")[: settings.walk_edges]
-            for start, stop in zip(starts[:-1], starts[1:], strict=True)
+            for start, stop in pairwise(starts)
         ]
     )
     src, dst, chances = _walk(src[kept], dst[kept], weight[kept], graph.size)

@@ -25,10 +25,21 @@ def normalise(pooled: np.ndarray, settings: EncodingSettings) -> np.ndarray:
         weights = 2.0 ** np.maximum(np.arange(len(settings.pyramid)), 1)
         sizes = [rows * columns for rows, columns in settings.pyramid]
         values = values * np.repeat(weights, sizes).astype(f32)[:, None]
-    if settings.power != 1:
-        values = np.copysign(np.abs(values) ** settings.power, values)
     *batch, cells, block = values.shape
-    return unit_rows(values.reshape(*batch, cells * block), settings.norm)
+    return _flatten_peaks(values.reshape(*batch, cells * block), settings)
+
+
+def append_pairs(vectors: np.ndarray, pairs: np.ndarray, settings: EncodingSettings) -> np.ndarray:
+    """Normalised vectors, then (..., pair_columns) counts, as two halves of equal norm."""
+    halves = [vectors, _flatten_peaks(pairs.astype(f32), settings)]
+    return unit_rows(np.concatenate(halves, axis=-1), settings.norm)
+
+
+def _flatten_peaks(values: np.ndarray, settings: EncodingSettings) -> np.ndarray:
+    if settings.power != 1:
+        # NumPy raises zeros to a power many times slower than other numbers.
+        values = np.sign(values) * (np.abs(values) + (values == 0)) ** settings.power
+    return unit_rows(values, settings.norm)
 
 
 def unit_rows(values: np.ndarray, norm: str) -> np.ndarray:

@@ -9,6 +9,7 @@ from cgc_spark.recipe.section import Section
 
 PatchWidth = Annotated[int, Field(ge=8, le=256, multiple_of=4)]
 CellCount = Annotated[int, Field(ge=1, le=16)]
+Reach = Annotated[int, Field(ge=1, le=1024)]
 
 
 class ImageSettings(Section):
@@ -49,6 +50,10 @@ class EncodingSettings(Section):
     # The lazy walk leaves a word with this probability, along one of its strongest edges.
     walk_share: float = Field(0.25, gt=0, le=1)
     walk_edges: int = Field(8, ge=1, le=16384)
+    # With the lazy walk, also count which of so many communities of words lies beside or below
+    # which, at each reach in pixels. 0 counts nothing.
+    communities: int = Field(0, ge=0, le=128)
+    reaches: tuple[Reach, ...] = Field((6, 12, 24, 48), min_length=1, max_length=16)
     pooling: Literal["sum", "max"] = "sum"
     # The (rows, columns) of each level.
     pyramid: tuple[tuple[CellCount, CellCount], ...] = Field(((1, 1),), min_length=1)
@@ -61,6 +66,11 @@ class EncodingSettings(Section):
     def residual(self) -> bool:
         """Whether columns hold offsets from the words, and not amounts of each word."""
         return self.assign in ("vlad", "fisher")
+
+    @property
+    def pair_columns(self) -> int:
+        """How many columns, after the pyramid's, count pairs of communities."""
+        return 2 * len(self.reaches) * self.communities**2 if self.diffusion == "lazy" else 0
 
     @model_validator(mode="after")
     def _residuals_are_summed(self) -> Self:

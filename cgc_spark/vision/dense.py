@@ -20,8 +20,8 @@ from cgc_spark.vision.lanes import add8, clip8, load8, multiply8, scale8, store8
 
 f32 = np.float32
 
-# Blur, in cell widths: VLFeat's multi-scale convention.
-BLUR = 1 / 6
+# Blur, in cell widths. VLFeat's 1/6 loses fine texture, and a point or more on scenes.
+BLUR = 1 / 12
 # A patch whose root-mean-square cell holds less gradient than this, in grey levels a pixel, is
 # flat. Normalising it would only magnify noise, so its descriptor is zero.
 FLAT = 0.05
