@@ -38,12 +38,12 @@ def load(location: str | os.PathLike[str]) -> Any:
     folder, name = posixpath.split(location)
     try:
         with Storage(folder).open(name) as file:
-            return read_fitted(file, location, _find_class)
+            return read_fitted(file, location, find_class)
     except FileNotFoundError:
         raise InputError(f"{location} does not exist.") from None
 
 
-def _find_class(name: str) -> type:
+def find_class(name: str) -> type:
     """Files name a class and not its module, which is then free to move."""
     for package in map(importlib.import_module, _PACKAGES):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):

@@ -74,6 +74,20 @@ class Model:
             raise RejectedImageError(NO_DESCRIPTORS)
         return self.encoder.encode(descriptors)[0]
 
+    def space(self, fingerprint: str) -> FeatureSpace:
+        encoder, recipe = self.encoder, self.recipe
+        assert encoder is not None
+        # Projected centres compare with no other codebook's.
+        centres = None if recipe.codebook.pca else encoder.codebook.centres
+        return FeatureSpace(
+            fingerprint,
+            encoder.dimension,
+            recipe.encoding,
+            centres,
+            recipe.descriptors,
+            encoder.communities,
+        )
+
     def predict(self, image: Image) -> Prediction:
         return self.classify(self.encode(image)[None])[0]
 
@@ -97,14 +111,12 @@ def load_model(workspace: Location) -> Model:
 
 def feature_space(storage: Storage, record: ModelRecord) -> FeatureSpace:
     model = Model.load(storage, record.but(classifier=None))
-    made_by = record.imported or model.encoder
-    assert made_by is not None
+    if record.imported is None:
+        return model.space(record.features_fingerprint)
+    centres, dimension = (
+        model.codebook.centres if model.codebook else None,
+        record.imported.dimension,
+    )
     return FeatureSpace(
-        fingerprint=record.features_fingerprint,
-        dimension=made_by.dimension,
-        encoding=record.recipe.encoding,
-        centres=model.codebook.centres
-        if model.codebook and not record.recipe.codebook.pca
-        else None,
-        descriptors=None if record.imported else record.recipe.descriptors,
+        record.imported.fingerprint, dimension, record.recipe.encoding, centres, None
     )

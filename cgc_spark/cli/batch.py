@@ -81,7 +81,7 @@ def predict(
 def evaluate(
     source: options.Source,
     workspace: options.Workspace,
-    labels: options.Labels = "folders",
+    labels: options.Labels = None,
     splits: Annotated[int, Option(metavar="N", help="Random splits to average.")] = 3,
     train_per_class: Annotated[
         int | None, Option(metavar="N", help="Training images of each class.")

@@ -16,7 +16,7 @@ from numba.core.codegen import get_host_cpu_features
 
 from cgc_spark.jit import intrinsic, kernel
 
-_FEATURES = numba.config.CPU_FEATURES
+_FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = (get_host_cpu_features() if _FEATURES is None else _FEATURES).split(",")
 AVAILABLE = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
 # AVX-512 has 32 registers, and AVX 16.

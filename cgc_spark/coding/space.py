@@ -12,7 +12,7 @@ class FeatureSpace:
     """Vectors are comparable only when their spaces have one fingerprint.
 
     A vector is one block of columns for each pyramid cell, level by level and row-major within a
-    level. In a bag of words a block has one column for each word.
+    level. In a bag of words a block has one column for each word. `encoding.pair_columns` follow.
     """
 
     fingerprint: str
@@ -21,3 +21,5 @@ class FeatureSpace:
     # Imported features may come without a codebook, and their extractor is unknown.
     centres: np.ndarray | None
     descriptors: DescriptorSettings | None
+    # Each word's community, where the vector ends in counts of their pairs.
+    communities: np.ndarray | None = None

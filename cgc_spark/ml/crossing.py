@@ -18,7 +18,7 @@ from cgc_spark.ml.persistence import FittedStage, check_stamp, field_of, maker_o
 from cgc_spark.ml.rows import add_column, column_named, sum_rows
 from cgc_spark.pipeline.transform import load_transform
 from cgc_spark.stages import session
-from cgc_spark.stages.auxiliary import _accumulate
+from cgc_spark.stages.auxiliary import accumulate_pairs
 from cgc_spark.workspace.tables import VECTOR
 from cgc_spark.workspace.workspace import Location
 
@@ -69,6 +69,6 @@ class CrossCodebook(Stage, Estimator):
                 dataset,
                 columns,
                 lambda: nullcontext(lambda *pair: [v.toArray().astype(np.float32) for v in pair]),
-                lambda rows: _accumulate(plan, ((key, x, y) for key, (x, y) in rows)),
+                lambda rows: accumulate_pairs(plan, ((key, x, y) for key, (x, y) in rows)),
             )
         return CrossCodebookModel.of(plan.solve(sums), self)

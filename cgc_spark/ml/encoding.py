@@ -13,7 +13,7 @@ from pyspark.sql.types import BinaryType
 from cgc_spark.coding.codebook import Codebook
 from cgc_spark.coding.codebook_graph import CodebookGraph, count_edges
 from cgc_spark.coding.encoder import Encoder, uses_graph
-from cgc_spark.coding.sampling import Sample, Sampler
+from cgc_spark.coding.sampling import Sample
 from cgc_spark.coding.space import FeatureSpace
 from cgc_spark.errors import InputError, RejectedImageError
 from cgc_spark.ml.params import Stage
@@ -26,7 +26,6 @@ from cgc_spark.stages.codebook import fit_codebook
 from cgc_spark.stages.encoded import Encoded
 from cgc_spark.stages.pixels import guarded
 from cgc_spark.workspace.artefacts import write_fitted
-from cgc_spark.workspace.ledger import stable_hash
 from cgc_spark.workspace.manifest import Artefact, ModelRecord
 from cgc_spark.workspace.tables import SCHEMAS, VECTOR
 
@@ -77,10 +76,8 @@ def encode(
     _check_inputs(dataset, inputs, pieces)
     shared = dataset.sparkSession.sparkContext.broadcast(model)
     if model.encoder:
-        recipe, dimension = pieces.recipe, model.encoder.dimension
-        centres = None if recipe.codebook.pca else model.encoder.codebook.centres
-        space = FeatureSpace(fingerprint, dimension, recipe.encoding, centres, recipe.descriptors)
-        kind, metadata = VECTOR, features_metadata(fingerprint, dimension, space)
+        space = model.space(fingerprint)
+        kind, metadata = VECTOR, features_metadata(fingerprint, space.dimension, space)
         worker = _worker(shared, inputs, table, lambda image: image.features)
     else:
         kind = pa.struct([field for field in SCHEMAS[table] if field.name != "id"])
@@ -96,31 +93,16 @@ def features_metadata(fingerprint: str, width: int, space: FeatureSpace | None) 
 
 def with_codebook(stage: Stage, dataset: DataFrame, inputs: Inputs, recipe: Recipe) -> Pieces:
     """From the sample that `cgc run` draws from images with these ids."""
-    words, limit = recipe.codebook.size, recipe.codebook.size * recipe.codebook.sample_per_word
 
     def sample(images: Iterator[tuple[str, Encoded]]) -> Iterator[Sample]:
-        sampler = Sampler(limit, recipe.seed)
-        for _, image in images:
-            assert image.descriptors
-            sampler.add(image.descriptors)
-        yield sampler.sample()
-
-    def chosen(image: str) -> bool:
-        return stable_hash(recipe.seed, image) < share * 2**64
+        yield sampling.sample_of((image for _, image in images), recipe)
 
     with session.using(dataset.sparkSession) as spark:
         _check_inputs(dataset, inputs, Pieces(recipe))
         if not (count := dataset.count()):
             raise InputError("The DataFrame has no rows, so there is nothing to fit.")
-        share = max(sampling._MIN_IMAGES, limit / sampling._DESCRIPTORS_PER_IMAGE) / count
         with _fitting(stage, dataset, inputs, Pieces(recipe), "descriptors") as add_up:
-            while len(rows := add_up(sample, chosen).rows) < words and share < 1:
-                share *= 8
-        if len(rows) < words:
-            raise InputError(
-                f"{count:,} images give {len(rows):,} distinct descriptors, too few for "
-                f"{words:,} words. Lower codebookSize, or add images that can be read."
-            )
+            rows = sampling.sample_enough(partial(add_up, sample), count, recipe)
         return Pieces(recipe, fit_codebook(spark, rows, recipe.codebook, recipe.seed)[0])
 
 

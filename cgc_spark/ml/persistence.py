@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField
 
 from cgc_spark.errors import InputError
-from cgc_spark.fitted import _find_class
+from cgc_spark.fitted import find_class
 from cgc_spark.ml.params import Stage
 from cgc_spark.stages import session
 from cgc_spark.workspace.artefacts import read_fitted, write_fitted
@@ -26,7 +26,7 @@ def to_bytes(fitted: Any) -> bytes:
 
 
 def from_bytes(data: bytes, name: str) -> Any:
-    return read_fitted(pa.BufferReader(data), name, _find_class)
+    return read_fitted(pa.BufferReader(data), name, find_class)
 
 
 def field_of(dataset: DataFrame, column: str) -> StructField:

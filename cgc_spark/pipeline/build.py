@@ -16,6 +16,7 @@ from cgc_spark.stages.classifier import fit_classifier
 from cgc_spark.stages.codebook import fit_codebook
 from cgc_spark.stages.encoding import complete_parts
 from cgc_spark.stages.graph import fit_graph
+from cgc_spark.stages.labelled import TrainingSet
 from cgc_spark.stages.part_encoder import Job
 from cgc_spark.stages.sampling import draw_sample
 from cgc_spark.workspace.manifest import Artefact, Inputs, ModelRecord, Part, Snapshot, fingerprint
@@ -98,13 +99,17 @@ class Build:
         if not _is_made_from(self.model.classifier, wanted):
             with progress.stage("classifier"):
                 dimension = feature_space(self.storage, self.model).dimension
-                parts, images = self.snapshot.parts, self.snapshot.counts()["train"]
-                classifier = fit_classifier(self.spark, self.storage, parts, recipe, dimension)
+                images = TrainingSet.of(self.spark.sparkContext, self.storage, self.snapshot.parts)
+                classifier = fit_classifier(self.spark, images, recipe, dimension)
                 skipped = sorted(set(self.snapshot.concepts) - set(classifier.classes))
                 if skipped:
                     names = ", ".join(skipped)
                     progress.log.warning("Skipped, with no positive or no negative: %s", names)
-                facts = {"classes": len(classifier.classes), "images": images, "skipped": skipped}
+                facts = {
+                    "classes": len(classifier.classes),
+                    "images": len(images),
+                    "skipped": skipped,
+                }
                 self._adopt("classifier", classifier, wanted, **facts)
         self.complete(self.model.tables, "predictions")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pyspark.sql import SparkSession
 
-from cgc_spark import progress
+from cgc_spark import locations, progress
 from cgc_spark.errors import InputError
 from cgc_spark.learning.splits import draw_split
 from cgc_spark.pipeline.build import Build
@@ -47,11 +47,15 @@ def evaluate(
 ) -> Summary:
     """Measures as fractions, averaged over the splits. The published model does not change.
 
+    Labels default to those that the workspace has for this source, or else to class folders.
     With no sizes given there is one split: the one that the labels name.
     """
     published = Workspace(workspace).manifest().published if is_workspace(workspace) else None
     chosen = load_recipe(recipe, settings, remembered=published.model.recipe if published else None)
-    inputs = gather_inputs(source, labels or FOLDERS, id_column, label_column)
+    same_source = published and published.inputs.source == locations.absolute(source)
+    remembered = published.inputs if published and same_source else None
+    inputs = gather_inputs(source, labels, id_column, label_column, remembered=remembered)
+    inputs = inputs.but(labels=inputs.labels or FOLDERS)
     sizes = {
         "train_per_class": train_per_class,
         "test_per_class": test_per_class,

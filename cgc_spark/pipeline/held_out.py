@@ -38,4 +38,8 @@ def held_out(storage: Storage, snapshot: Snapshot) -> dict[str, Any] | None:
     truth = [row["labels"] for row in rows]
     measures = measure(scores, classifier.classes, truth, classifier.multi_label)
     skipped = sorted({*measures["skipped"], *snapshot.model.classifier.facts["skipped"]})
-    return measures | {"skipped": skipped, "train": snapshot.counts()["train"], "test": len(rows)}
+    return measures | {
+        "skipped": skipped,
+        "train": snapshot.model.classifier.facts["images"],
+        "test": len(rows),
+    }

@@ -48,13 +48,13 @@ def import_features(
     """
     chosen = load_recipe(recipe, settings, remembered=load_recipe(Recipe(), _PLAIN_HISTOGRAMS))
     centres = np.vstack([rows.values for rows in read_matrix(codebook)]) if codebook else None
-    cells = cell_count(chosen.encoding)
-    width = None if centres is None else cells * len(centres)
+    cells, pairs = cell_count(chosen.encoding), chosen.encoding.pair_columns
+    width = None if centres is None else cells * len(centres) + pairs
     rows = identified_rows(features, width, ids, id_column)
     first = next(rows)
     dimension, content = len(first[1]), hashlib.sha256()
-    if dimension % cells:
-        raise InputError(f"{features} has {dimension} columns, which {cells} cells do not share.")
+    if dimension <= pairs or (dimension - pairs) % cells:
+        raise InputError(f"{features} has {dimension} columns, which this recipe cannot give.")
 
     def hashed() -> Iterator[tuple[str, np.ndarray]]:
         for image, vector in chain([first], rows):

@@ -79,7 +79,11 @@ def _starting_point(writer: Writer, inputs: Inputs, recipe: Recipe, moved: bool)
     if start is None:
         # Nothing is promised until the first results are out, so a failed start may be corrected.
         start = writer.own_draft()
-        if start is None or start.inputs.source != inputs.source:
+        if (
+            start is None
+            or start.inputs.source != inputs.source
+            or start.model.recipe.differences(recipe)
+        ):
             start = Snapshot(inputs=inputs, model=ModelRecord(recipe=recipe))
     elif start.inputs.source is None:
         raise InputError(f"{root} holds imported features. Give `run` a workspace of its own.")

@@ -54,7 +54,7 @@ def sum_over_images(
         with guarded(
             lambda data: _encode_twice(data, one, other), one.recipe, other.recipe
         ) as work:
-            yield from _accumulate(plan, pairs(work))
+            yield from accumulate_pairs(plan, pairs(work))
 
     sums = sum_over(context, parts, add_up)
     shared.destroy()
@@ -94,7 +94,7 @@ def sum_over_features(
         context.parallelize(items, tasks).flatMap(by_id).groupByKey(context.defaultParallelism)
     )
     joined = grouped.values().flatMap(pairs)
-    sums = tree_sum(joined.mapPartitions(lambda some: _accumulate(shared.value, iter(some))))
+    sums = tree_sum(joined.mapPartitions(lambda some: accumulate_pairs(shared.value, iter(some))))
     shared.destroy()
     return sums
 
@@ -115,7 +115,7 @@ def _encode_twice(data: bytes, one: Model, other: Model) -> tuple[np.ndarray, np
     return one.encoder.encode(first)[0], other.encoder.encode(second)[0]
 
 
-def _accumulate(plan: Plan, pairs: Iterator[Pair]) -> Iterator[Any]:
+def accumulate_pairs(plan: Plan, pairs: Iterator[Pair]) -> Iterator[Any]:
     size = max(64, min(4096, _BATCH_VALUES // (plan.source.dimension + plan.target.dimension)))
     while batch := list(islice(pairs, size)):
         ids, sources, targets = zip(*batch, strict=True)

@@ -1,6 +1,7 @@
 """What differs between a listing and the known images, for one bucket of ids."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -18,7 +19,7 @@ FOLDERS = "folders"
 _EXAMPLES = 3
 LISTED = ["id", "stamp", "container", "offset", "size", "path", "problem", "labels", "split"]
 _PART = pa.field("part", pa.int64())
-KNOWN = pa.schema([*map(SCHEMAS["images"].field, [*LISTED, "status"]), _PART])
+KNOWN = pa.schema([*map(SCHEMAS["images"].field, [*LISTED, "status", "usable"]), _PART])
 # `part` is null for a new image. `action` is read, note (metadata alone), miss or drop.
 EDITS = pa.schema([*map(SCHEMAS["images"].field, LISTED), _PART, ("action", pa.string())])
 
@@ -61,9 +62,12 @@ def compare(
     """The edits that bring `known` up to date."""
     findings = Findings()
     listed = _distinct(entries.filter(pc.invert(entries["ignored"])))
-    findings.counts.update(listed=len(listed), ignored=len(entries) - len(listed))
-    broken = listed["id"].filter(pc.starts_with(listed["stamp"], BROKEN))
-    findings.unreadable = broken.sort()[:_EXAMPLES].to_pylist()
+    ignored, broken = len(entries) - len(listed), pc.starts_with(listed["stamp"], BROKEN)
+    findings.unreadable = listed["id"].filter(broken).sort()[:_EXAMPLES].to_pylist()
+    # A listed path or a link that now leads nowhere is missing, and keeps its features.
+    had_features = pc.is_in(listed["id"], known["id"].filter(known["usable"]))
+    listed = listed.filter(pc.invert(pc.and_(broken, had_features)))
+    findings.counts.update(listed=len(listed), ignored=ignored)
     listed = listed.append_column("split", pa.nulls(len(listed), pa.string()))
     gone = known.filter(pc.invert(pc.is_in(known["id"], listed["id"])))
     rows = pa.concat_tables([listed.select(LISTED), gone.select(LISTED)]).combine_chunks()
@@ -129,7 +133,7 @@ def _label(
         given = _own_labels(rows, rules.source)
         keep = ~present
     else:
-        matches = match_labels(rows["id"].combine_chunks(), labels, rules.labels)
+        matches = _match(rows["id"].combine_chunks(), present, labels, rules.labels)
         given = labels.take(matches)
         keep = ~present & matches.is_null().to_numpy(zero_copy_only=False)
         spare = labels.filter(~np.isin(np.arange(len(labels)), matches.drop_null().to_numpy()))
@@ -147,6 +151,23 @@ def _label(
     tally = pc.value_counts(pc.list_flatten(training)).to_pylist()
     findings.classes.update({item["values"]: item["counts"] for item in tally})
     return rows
+
+
+def _match(ids: pa.Array, present: np.ndarray, labels: pa.Table, path: str) -> pa.Array:
+    """Each image's label row. A missing image gets only one that spells its id, or a spare one."""
+    found = np.full(len(ids), -1)
+    found[~present] = pc.index_in(ids.filter(~present), labels["id"]).fill_null(-1)
+
+    def offer(images: np.ndarray) -> None:
+        spare = np.setdiff1d(np.arange(len(labels)), found)
+        if images.any() and len(spare):
+            matches = match_labels(ids.filter(images), labels.take(spare), path)
+            found[images] = pa.array(spare).take(matches).fill_null(-1)
+
+    offer(present)
+    with suppress(InputError):  # An ambiguity among the missing is nothing that a user can fix.
+        offer(~present & (found < 0))
+    return pa.array(found, mask=found < 0)
 
 
 def _nulls_like(column: pa.ChunkedArray) -> pa.Array:

@@ -13,30 +13,26 @@ from cgc_spark.learning.classifiers import Classifier
 from cgc_spark.learning.targets import Targets
 from cgc_spark.learning.training import train
 from cgc_spark.recipe.recipe import Recipe
-from cgc_spark.stages.labelled import labelled_rows
+from cgc_spark.stages.labelled import TrainingSet
 from cgc_spark.stages.mllib_classifier import train_with_mllib
-from cgc_spark.workspace.ledger import may_train, read_images
 from cgc_spark.workspace.manifest import Part
-from cgc_spark.workspace.storage import Storage
 
 
 def fit_classifier(
-    spark: SparkSession, storage: Storage, parts: Sequence[Part], recipe: Recipe, dimension: int
+    spark: SparkSession, training: TrainingSet, recipe: Recipe, dimension: int
 ) -> Classifier:
-    parts = [part for part in parts if part.counts.get("train")]
-    count = sum(part.counts["train"] for part in parts)
-    if not count:
+    if not (count := len(training)):
         raise InputError("No labelled training image has features. Check the labels and images.")
     if count > recipe.classifier.driver_rows:
-        return train_with_mllib(spark, storage, parts, recipe, dimension)
-    rows = [row for part in parts for row in read_images(storage, part) if may_train(row)]
+        return train_with_mllib(spark, training, recipe, dimension)
+    rows = [row for part in training.parts for row in training.rows(part)]
     # In an order that content decides, so that the model does not depend on the partitioning.
     rows.sort(key=lambda row: (row["digest"] or row["id"], row["labels"]))
     places = {row["id"]: place for place, row in enumerate(rows)}
     targets = Targets.from_labels([row["labels"] for row in rows])
     # A file, so that wide features are limited by the driver's disk and not by its memory.
     with tempfile.TemporaryFile() as file:
-        for ids, vectors in _gather(spark.sparkContext, storage, parts):
+        for ids, vectors in _gather(spark.sparkContext, training):
             for image, vector in zip(ids, vectors, strict=True):
                 file.seek(places[image] * vector.nbytes)
                 file.write(vector.data)
@@ -53,17 +49,15 @@ def fit_classifier(
         return train(features, targets, recipe.classifier, seed=recipe.seed, map_jobs=map_jobs)
 
 
-def _gather(
-    context: SparkContext, storage: Storage, parts: list[Part]
-) -> Iterator[tuple[list[str], np.ndarray]]:
+def _gather(context: SparkContext, training: TrainingSet) -> Iterator[tuple[list[str], np.ndarray]]:
     """The driver reads parts that are mostly labelled. Executors pick through the others."""
 
     def of_part(part: Part) -> Iterator[tuple[list[str], np.ndarray]]:
-        for rows, vectors in labelled_rows(storage, part):
+        for rows, vectors in training.batches(part):
             yield [row["id"] for row in rows], vectors
 
     sparse = []
-    for part in parts:
+    for part in training.parts:
         if 8 * part.counts["train"] >= part.files["features"].rows:
             yield from of_part(part)
         else:

@@ -19,6 +19,8 @@ from cgc_spark.workspace.manifest import Part
 from cgc_spark.workspace.tables import Row, TableWriter, new_file
 
 _ROWS_PER_PRODUCT = 32
+# Each chunk's manifest lists every part, so their number must not grow with the parts as well.
+_MAX_CHUNKS = 50
 
 
 def complete_parts(
@@ -43,7 +45,7 @@ def complete_parts(
         with shared.value.image_worker() as worker:
             return _complete(shared.value, part, tables, worker)
 
-    size = TASKS_PER_CORE * context.defaultParallelism
+    size = max(TASKS_PER_CORE * context.defaultParallelism, len(parts) // _MAX_CHUNKS)
     total = sum(part.files["images"].rows for part in behind)
     with progress.stage(title), progress.watching(title, total, lambda: done.value):
         for start in range(0, len(behind), size):

@@ -1,10 +1,13 @@
-"""A part's training images with their features."""
+"""The images that a classifier learns from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+from pyspark import SparkContext
 
+from cgc_spark.stages.reduction import sum_over
 from cgc_spark.workspace.ledger import may_train, read_images
 from cgc_spark.workspace.manifest import Part
 from cgc_spark.workspace.storage import Storage
@@ -13,8 +16,54 @@ from cgc_spark.workspace.tables import Row, RowFinder
 _BATCH_ROWS = 32
 
 
-def labelled_rows(storage: Storage, part: Part) -> Iterator[tuple[list[Row], np.ndarray]]:
-    features = RowFinder(storage, part.files["features"])
-    rows = filter(may_train, read_images(storage, part))
-    while batch := list(islice(rows, _BATCH_ROWS)):
-        yield batch, np.stack([features[row["id"]]["features"] for row in batch])
+@dataclass(frozen=True)
+class TrainingSet:
+    storage: Storage
+    parts: tuple[Part, ...]
+    # Ids of missing images whose bytes are still there, labelled, under another name. Moving a
+    # file to another class folder corrects its label, so the old row must not teach.
+    moved: frozenset[str]
+
+    @classmethod
+    def of(cls, context: SparkContext, storage: Storage, parts: Sequence[Part]) -> "TrainingSet":
+        labelled = tuple(p for p in parts if p.counts.get("train") or p.counts.get("test"))
+
+        def rows(some: Iterator[Part]) -> Iterator[Row]:
+            return (
+                row
+                for part in some
+                for row in read_images(storage, part)
+                if row["labels"] is not None
+            )
+
+        def find_missing(some: Iterator[Part]) -> Iterator[list[tuple[str, str]]]:
+            yield [
+                (r["id"], r["digest"])
+                for r in rows(some)
+                if may_train(r) and r["status"] == "missing"
+            ]
+
+        def find_present(some: Iterator[Part]) -> Iterator[list[str]]:
+            yield [
+                r["digest"] for r in rows(some) if r["status"] == "ok" and r["digest"] in digests
+            ]
+
+        with_missing = [part for part in labelled if part.counts.get("missing")]
+        missing = sum_over(context, with_missing, find_missing) if with_missing else []
+        digests = {digest for _, digest in missing}
+        present = set(sum_over(context, labelled, find_present)) if missing else set()
+        moved = frozenset(image for image, digest in missing if digest in present)
+        return cls(storage, tuple(part for part in labelled if part.counts.get("train")), moved)
+
+    def __len__(self) -> int:
+        return sum(part.counts["train"] for part in self.parts) - len(self.moved)
+
+    def rows(self, part: Part) -> list[Row]:
+        rows = filter(may_train, read_images(self.storage, part))
+        return [row for row in rows if row["id"] not in self.moved]
+
+    def batches(self, part: Part) -> Iterator[tuple[list[Row], np.ndarray]]:
+        """Rows with their features."""
+        features, rows = RowFinder(self.storage, part.files["features"]), iter(self.rows(part))
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            yield batch, np.stack([features[row["id"]]["features"] for row in batch])

@@ -1,7 +1,7 @@
 """Linear classifiers trained by MLlib on every labelled image, however many there are."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -21,11 +21,10 @@ from cgc_spark.learning.classifiers import (
 )
 from cgc_spark.learning.targets import learnable_classes
 from cgc_spark.recipe.recipe import Recipe
-from cgc_spark.stages.labelled import labelled_rows
+from cgc_spark.stages.labelled import TrainingSet
 from cgc_spark.stages.reduction import sum_over
-from cgc_spark.workspace.ledger import may_train, read_images, stable_hash
+from cgc_spark.workspace.ledger import stable_hash
 from cgc_spark.workspace.manifest import Part
-from cgc_spark.workspace.storage import Storage
 from cgc_spark.workspace.tables import vector_column
 
 # Strongest first. MLlib applies them to standardised features.
@@ -47,10 +46,10 @@ class _Problem:
 
 
 def train_with_mllib(
-    spark: SparkSession, storage: Storage, parts: Sequence[Part], recipe: Recipe, dimension: int
+    spark: SparkSession, training: TrainingSet, recipe: Recipe, dimension: int
 ) -> Classifier:
-    kind, total = recipe.classifier.kind, sum(part.counts["train"] for part in parts)
-    counts = _count_labels(spark, storage, parts)
+    kind, total = recipe.classifier.kind, len(training)
+    counts = _count_labels(spark, training)
     multi_label = counts.pop(None, 0) > 0
     classes, _ = learnable_classes(counts, total)
     mapped, pairwise = kind == "intersection-svm", kind == "ovo-svm" and not multi_label
@@ -71,7 +70,7 @@ def train_with_mllib(
     check_model_size(width * max(len(problems), len(classes)), kind)
 
     def rows(share: float) -> DataFrame:
-        return _frame(spark, storage, parts, classes, mapped, recipe.seed, share)
+        return _frame(spark, training, classes, mapped, recipe.seed, share)
 
     learner = _learner(pairwise, joint)
     tuning, tuned = rows(_TUNING_ROWS / total), problems[:3]
@@ -83,20 +82,19 @@ def train_with_mllib(
     return make(classes, multi_label, np.vstack(weights), np.hstack(bias))
 
 
-def _count_labels(spark: SparkSession, storage: Storage, parts: Sequence[Part]) -> Counter[Any]:
+def _count_labels(spark: SparkSession, training: TrainingSet) -> Counter[Any]:
     """Positives of each class and, under None, images with other than one label."""
 
     def count(part: Part) -> Counter[Any]:
-        lists = [row["labels"] for row in read_images(storage, part) if may_train(row)]
+        lists = [row["labels"] for row in training.rows(part)]
         return Counter(name for names in lists for name in names + [None] * (len(names) != 1))
 
-    return sum_over(spark.sparkContext, parts, lambda some: map(count, some))
+    return sum_over(spark.sparkContext, training.parts, lambda some: map(count, some))
 
 
 def _frame(
     spark: SparkSession,
-    storage: Storage,
-    parts: Sequence[Part],
+    training: TrainingSet,
     classes: tuple[str, ...],
     mapped: bool,
     seed: int,
@@ -109,7 +107,7 @@ def _frame(
 
     def batches(requests: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for index in (index for request in requests for index in request["id"].to_pylist()):
-            for rows, vectors in labelled_rows(storage, parts[index]):
+            for rows, vectors in training.batches(training.parts[index]):
                 draws = np.array([stable_hash(seed, r["digest"] or r["id"]) / 2**64 for r in rows])
                 labels = [[numbers[name] for name in r["labels"] if name in numbers] for r in rows]
                 columns = {
@@ -119,9 +117,9 @@ def _frame(
                 }
                 yield pa.record_batch(columns).filter(draws < share)
 
-    tasks = min(len(parts), 2 * spark.sparkContext.defaultParallelism)
+    tasks = min(len(training.parts), 2 * spark.sparkContext.defaultParallelism)
     schema = "values array<float>, classes array<int>, held_out boolean"
-    frame = spark.range(len(parts), numPartitions=tasks).mapInArrow(batches, schema)
+    frame = spark.range(len(training.parts), numPartitions=tasks).mapInArrow(batches, schema)
     return frame.withColumn("features", array_to_vector(sql.col("values")))
 
 

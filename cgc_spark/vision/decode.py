@@ -92,7 +92,7 @@ def _open(data: bytes) -> ImageFile.ImageFile:
         return JpegImagePlugin.JpegImageFile(stream)
     if data[4:8] == b"ftyp" and data[8:12] in _HEIC_BRANDS and b"avif" not in data[16:40]:
         if find_spec("pillow_heif") is None:
-            raise RejectedImageError("HEIC needs the heic extra: pip install 'cgc-spark[heic]'")
+            raise RejectedImageError("HEIC needs the heic extra, cgc-spark[heic] (pillow-heif)")
         from pillow_heif import HeifImageFile
 
         return HeifImageFile(stream)

@@ -15,7 +15,6 @@ from cgc_spark.coding.codebook_graph import CodebookGraph, count_edges
 from cgc_spark.coding.descriptor_graphs import descriptor_edges
 from cgc_spark.coding.encoder import Encoder
 from cgc_spark.coding.mixture import mixture_sums, mixture_update
-from cgc_spark.coding.space import FeatureSpace
 from cgc_spark.learning.additive import build_tables, look_up
 from cgc_spark.learning.ridge import train_ridge
 from cgc_spark.learning.targets import Targets
@@ -166,11 +165,7 @@ def crossing(bench):
             counts = count_edges(map(book.words, found[:50]), book.size, recipe.graph)
             encoder = Encoder(book, CodebookGraph.from_counts(counts), recipe.encoding)
             vectors[name, seed] = np.stack([encoder.encode(one)[0] for one in found])
-            spaces.append(
-                FeatureSpace(
-                    str(seed), encoder.dimension, recipe.encoding, book.centres, recipe.descriptors
-                )
-            )
+            spaces.append(Model(recipe, book, encoder).space(str(seed)))
         plan = plan_transform(*spaces, None, has_auxiliary=True)
         transform = plan.solve(plan.accumulate(vectors[name, 0], vectors[name, 1], keys))
         extract = each(Model(recipe, book, encoder).encode, files)

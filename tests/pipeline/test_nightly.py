@@ -11,7 +11,7 @@ from cgc_spark.errors import InputError, TooManyRejectedError
 from cgc_spark.pipeline.build import Build
 from cgc_spark.stages.reduction import TASKS_PER_CORE
 from cgc_spark.workspace.workspace import Writer
-from tests.collection import features_of, picture, rows_of, write_collection
+from tests.collection import TINY, features_of, picture, rows_of, write_collection
 from tests.fragile import FragileModel
 
 
@@ -185,3 +185,28 @@ def test_unlike_images_make_a_refit_due(own_run, spark):
     assert cgc_spark.status(workspace)["refit_due"]
     cgc_spark.refit(workspace, spark=spark)
     assert not cgc_spark.status(workspace)["refit_due"]
+
+
+def test_a_listed_path_that_leads_nowhere_is_missing(photos, spark, tmp_path):
+    (source := tmp_path / "all.txt").write_text("\n".join(map(str, photos.glob("*/*"))))
+    cgc_spark.run(source, tmp_path / "w", settings=TINY, spark=spark)
+    before = features_of(tmp_path / "w")
+    photos.rename(tmp_path / "unmounted")
+    assert changes(cgc_spark.run(source, tmp_path / "w", spark=spark)) == {"missing": 24}
+    assert features_of(tmp_path / "w") == before
+
+
+def test_a_renamed_class_folder_teaches_only_its_new_name(own_run, spark, tmp_path):
+    photos, workspace = own_run
+    (photos / "spots").rename(photos / "dots")
+    cgc_spark.run(photos, workspace, retrain=True, spark=spark)
+    assert cgc_spark.load_model(workspace).classes == ("across", "dots", "down")
+
+    (photos / "down/0.png").rename(photos / "down/unique.png")
+    cgc_spark.run(photos, workspace, spark=spark)
+    (photos / "down/unique.png").rename(photos / "across/unique.png")
+    (tmp_path / "labels.csv").write_text("id,label\nunique,a\nspots/1.png,b\n")
+    cgc_spark.run(photos, workspace, labels=tmp_path / "labels.csv", spark=spark)
+    labels = {image: row["labels"] for image, row in rows_of("labels", workspace).items()}
+    assert [labels[f"{top}/unique.png"] for top in ("across", "down")] == [["a"], ["down"]]
+    assert [labels[f"{top}/1.png"] for top in ("spots", "dots")] == [["b"], None]

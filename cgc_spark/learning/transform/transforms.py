@@ -81,6 +81,18 @@ class RootTransform(Transform):
         return cells.signed_power(mapped, 2 * self.target_encoding.power)
 
 
+@dataclass(frozen=True, kw_only=True)
+class BlockTransform(Transform):
+    """Each block reads the columns from its start on, and gives an equal share of the norm."""
+
+    blocks: tuple[Transform, ...]
+    starts: tuple[int, ...]
+
+    def _convert(self, rows: np.ndarray) -> np.ndarray:
+        pairs = zip(self.blocks, self.starts, strict=True)
+        return np.hstack([b.apply(rows[:, at : at + b.source_dimension]) for b, at in pairs])
+
+
 def with_lengths(roots: np.ndarray) -> np.ndarray:
     """Append each cell's length: an intercept that scales with the cell."""
     return np.concatenate([roots, cells.lengths(roots)[..., None]], axis=2)
