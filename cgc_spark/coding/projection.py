@@ -2,7 +2,7 @@
 
 Component j of x is 128 + g_j (v_j · x - v_j · mean), rounded and clipped to a byte. The axis v_j is
 held in whole numbers up to 127, so the product is exact in float32 on any processor. The gain g_j
-evens out the components' variances.
+whitens half-way, dividing by the square root of the component's standard deviation.
 """
 
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ from cgc_spark.vision.descriptors import WIDTH, Descriptors
 
 f32 = np.float32
 
-# A component's standard deviation in byte levels: four of them fit on either side of 128.
+# The first component's standard deviation in byte levels: four of them fit on either side of 128.
 SPREAD = 32
 # The byte levels that a coordinate covers across the image, which is its weight in a distance.
-POSITION_RANGE = 160
+POSITION_RANGE = 220
 _BLOCK_ROWS = 512
 
 
@@ -67,9 +67,11 @@ def fit_projection(sums: PcaSums, components: int) -> Projection:
     vectors = np.linalg.eigh(covariance)[1][:, ::-1][:, :components]
     # Dividing by the largest entry also settles each vector's sign.
     vectors = np.rint(127 * vectors / vectors[np.abs(vectors).argmax(axis=0), range(components)])
-    variances = np.einsum("ij,ik,kj->j", vectors, covariance, vectors)
+    lengths = np.linalg.norm(vectors, axis=0)
+    variances = np.einsum("ij,ik,kj->j", vectors, covariance, vectors) / lengths**2
     # A direction that varies by less than a byte level is rounding noise: do not magnify it.
-    gains = SPREAD / np.sqrt(np.maximum(variances, np.square(vectors).sum(axis=0)))
+    deviations = np.sqrt(np.maximum(variances, 1))
+    gains = SPREAD / lengths / np.sqrt(deviations * deviations[0])
     axes = np.zeros((WIDTH + 2, components + 2), np.int8)
     axes[:WIDTH, :components], axes[WIDTH:, components:] = vectors, np.eye(2)
     gains = np.append(gains, [POSITION_RANGE / 255] * 2)
