@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from cgc_spark.pipeline.importing import import_features as import_features
     from cgc_spark.pipeline.predict import predict as predict
     from cgc_spark.pipeline.refit import refit as refit
+    from cgc_spark.pipeline.restore import restore as restore
     from cgc_spark.pipeline.run import run as run
     from cgc_spark.pipeline.status import status as status
     from cgc_spark.pipeline.transform import apply_transform as apply_transform
     from cgc_spark.pipeline.transform import fit_transform as fit_transform
-    from cgc_spark.pipeline.upkeep import restore as restore
-    from cgc_spark.pipeline.upkeep import vacuum as vacuum
+    from cgc_spark.pipeline.vacuum import vacuum as vacuum
     from cgc_spark.report.page import write_report as write_report
 
 _HOMES = {
@@ -35,11 +35,11 @@ _HOMES = {
     "open_table": "pipeline.export",
     "predict": "pipeline.predict",
     "refit": "pipeline.refit",
-    "restore": "pipeline.upkeep",
+    "restore": "pipeline.restore",
     "run": "pipeline.run",
     "spark_table": "pipeline.export",
     "status": "pipeline.status",
-    "vacuum": "pipeline.upkeep",
+    "vacuum": "pipeline.vacuum",
     "write_report": "report.page",
 }
 

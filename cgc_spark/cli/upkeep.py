@@ -55,6 +55,9 @@ def restore(
     version: Annotated[
         int | None, Argument(min=1, help="By default, the last one with another model.")
     ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Even if it lacks images that have since left the source.")
+    ] = False,
 ) -> dict[str, Any]:
     """Go back to an earlier version."""
-    return cgc_spark.restore(workspace, version)
+    return cgc_spark.restore(workspace, version, force=force)

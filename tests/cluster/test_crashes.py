@@ -59,7 +59,7 @@ def workers_without_room():
     def limit(size):
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                if "pyspark.daemon" in process.cmdline():
+                if "pyspark.worker" in process.cmdline():
                     process.rlimit(resource.RLIMIT_FSIZE, (size, hard))
 
     soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)

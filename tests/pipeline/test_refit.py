@@ -93,3 +93,18 @@ def test_readers_keep_the_old_version_and_a_stopped_refit_goes_on(own_run, spark
     assert "codebook" not in summary["seconds"]
     assert features_of(workspace).keys() == before.keys()
     assert features_of(workspace) != before
+
+
+def test_restore_does_not_drop_the_only_features_of_a_later_image(own_run, spark):
+    photos, workspace = own_run
+    with pytest.raises(InputError, match="no earlier model"):
+        cgc_spark.restore(workspace)
+    cgc_spark.refit(workspace, settings={"encoding.power": 1}, spark=spark)
+    shutil.copy(photos / "down/0.png", photos / "down/later.png")
+    cgc_spark.run(photos, workspace, spark=spark)
+    (photos / "down/later.png").unlink()
+    cgc_spark.run(photos, workspace, spark=spark)
+    with pytest.raises(InputError, match=r"down/later.png.*--force"):
+        cgc_spark.restore(workspace)
+    cgc_spark.restore(workspace, force=True)
+    assert len(features_of(workspace)) == 24

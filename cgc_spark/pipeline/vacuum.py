@@ -1,4 +1,4 @@
-"""Free a workspace's disk space, or go back to an earlier version. Neither needs Java."""
+"""Free a workspace's disk space. It needs no Java."""
 
 import posixpath
 import time
@@ -8,7 +8,6 @@ from typing import Any
 
 from pyarrow import fs
 
-from cgc_spark.errors import InputError
 from cgc_spark.workspace import claims
 from cgc_spark.workspace.compaction import compact
 from cgc_spark.workspace.storage import OWN_NAME
@@ -95,21 +94,3 @@ def _running(workspace: Workspace) -> list[int]:
                 workspace.remove_job_folder(f"jobs/{name}")
                 workspace.storage.delete(f"jobs/{name}.pin")
     return versions
-
-
-def restore(workspace: Location, version: int | None = None) -> dict[str, Any]:
-    """Publish an earlier version again: by default, the last one that had another model."""
-    opened = Workspace(workspace)
-    with opened.writing("restore") as writer:
-        current = opened.published().model.predictions_fingerprint
-        for candidate in reversed(opened.versions()):
-            snapshot = (
-                opened.manifest(candidate).published if version in (None, candidate) else None
-            )
-            if snapshot and (version or snapshot.model.predictions_fingerprint != current):
-                writer.publish(snapshot)
-                return {"restored": candidate, "version": writer.manifest.version}
-    wanted = f"version {version}" if version else "earlier model"
-    raise InputError(
-        f"{opened.root} has no {wanted} to restore. `cgc vacuum` removes old versions."
-    )
