@@ -11,7 +11,15 @@ from cgc_spark.coding.communities import find_communities
 from cgc_spark.coding.community_pairs import count_pairs
 from cgc_spark.coding.diffusion import WordCodes
 from cgc_spark.coding.llc import llc_codes
-from cgc_spark.coding.pooling import append_pairs, cell_count, normalise, pool_words, pyramid_cells
+from cgc_spark.coding.pooling import (
+    append_pairs,
+    cell_count,
+    normalise,
+    pool_words,
+    pyramid_cells,
+    scale_bands,
+    unit_rows,
+)
 from cgc_spark.coding.residuals import fisher_vectors, pool_moments
 from cgc_spark.recipe.features import EncodingSettings
 from cgc_spark.vision.descriptors import Descriptors, Layout
@@ -49,8 +57,13 @@ class Encoder:
     @property
     def dimension(self) -> int:
         size, width = self.codebook.centres.shape
-        per_word = {"vlad": width, "fisher": 2 * width}.get(self.settings.assign, 1)
+        offsets = self._bands * width
+        per_word = {"vlad": offsets, "fisher": 2 * offsets}.get(self.settings.assign, 1)
         return cell_count(self.settings) * size * per_word + self.settings.pair_columns
+
+    @property
+    def _bands(self) -> int:
+        return len(self.settings.band_starts) + 1
 
     def words(self, descriptors: Descriptors) -> Words:
         return self.codebook.words(descriptors)
@@ -90,10 +103,11 @@ class Encoder:
         return self._codes.spread(pooled, maximum=maximum) if self._codes else pooled
 
     def _pool_residuals(self, layout: Layout, values: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        centres, count = self.codebook.centres, cell_count(self.settings)
+        centres, count = self.codebook.centres, cell_count(self.settings) * self._bands
         mixture = self.codebook.mixture if self.settings.assign == "fisher" else None
         shares = mixture.posteriors(values, centres, ids) if mixture else _whole(len(ids))
-        cells = pyramid_cells(layout, self.settings)
+        cells = pyramid_cells(layout, self.settings) * self._bands
+        cells += scale_bands(layout, self.settings)
         mass, moments = pool_moments(cells, count, values, centres, ids, shares)
         vectors = fisher_vectors(mass, moments, mixture) if mixture else moments[:, :, 0]
         vectors = vectors.reshape(count, len(centres), -1)
@@ -101,7 +115,9 @@ class Encoder:
             by_word = np.ascontiguousarray(vectors.swapaxes(1, 2)).reshape(-1, len(centres))
             spread = self._codes.spread(by_word, maximum=False)
             vectors = spread.reshape(count, -1, len(centres)).swapaxes(1, 2)
-        return vectors.reshape(count, -1)
+        if self.settings.word_norm:
+            vectors = unit_rows(vectors, "l2")
+        return vectors.reshape(cell_count(self.settings), -1)
 
 
 def _whole(count: int) -> np.ndarray:

@@ -18,6 +18,13 @@ def pyramid_cells(layout: Layout, settings: EncodingSettings) -> np.ndarray:
     return _cells(layout.xy, layout.height, layout.width, np.array(settings.pyramid))
 
 
+def scale_bands(layout: Layout, settings: EncodingSettings) -> np.ndarray:
+    """(n,): each descriptor's band of patch widths. Keypoints are all in the first."""
+    sizes = [rows * columns for rows, columns in layout.grids] or [len(layout.xy)]
+    bands = [sum(start <= grid for start in settings.band_starts) for grid in range(len(sizes))]
+    return np.repeat(np.array(bands, np.uint32), sizes)
+
+
 def normalise(pooled: np.ndarray, settings: EncodingSettings) -> np.ndarray:
     """(..., cells, block) to float32 (..., dimension): level weights, signed power, norm."""
     values = np.asarray(pooled, f32)

@@ -19,6 +19,7 @@ class ImageSettings(Section):
 class DescriptorSettings(Section):
     kind: Literal["sift", "dense"] = "dense"
     step: int = Field(4, ge=1, le=256)
+    # Widths in pixels. One that is listed twice is also described on the mirrored image.
     patches: tuple[PatchWidth, ...] = Field((16,), min_length=1)
     root: bool = False
 
@@ -59,6 +60,10 @@ class EncodingSettings(Section):
     pyramid: tuple[tuple[CellCount, CellCount], ...] = Field(((1, 1),), min_length=1)
     # "halving" is Lazebnik's: the last level weighs 1/2, the one before 1/4, the first two alike.
     level_weights: Literal["equal", "halving"] = "equal"
+    # VLAD and Fisher only: where in descriptors.patches, counting from 0, a band of widths that is
+    # pooled apart begins; and whether each word's offsets are scaled to unit length.
+    band_starts: tuple[Annotated[int, Field(ge=1)], ...] = Field((), max_length=15)
+    word_norm: bool = False
     power: float = Field(1.0, gt=0, le=1)
     norm: Literal["l1", "l2"] = "l2"
 

@@ -30,18 +30,22 @@ WINDOW = np.outer(_CELL_WINDOW, _CELL_WINDOW).astype(f32)
 
 
 def dense_sift(grey: np.ndarray, *, step: int, patches: Sequence[int], root: bool) -> Descriptors:
-    """Describe every patch of each width that fits, `step` pixels apart, centred on the image."""
+    """Describe every patch of each width that fits, `step` pixels apart, centred on the image.
+
+    A width that is listed again describes the image's mirror, at the mirror's coordinates.
+    """
     height, width = grey.shape
     fitting = [patch for patch in patches if patch <= min(height, width)]
     grids = tuple(((height - p) // step + 1, (width - p) // step + 1) for p in fitting)
     count = sum(rows * columns for rows, columns in grids)
     values, xy = np.empty((count, WIDTH), np.uint8), np.empty((count, 2), f32)
     start = 0
-    for patch, (rows, columns) in zip(fitting, grids, strict=True):
+    for index, (patch, (rows, columns)) in enumerate(zip(fitting, grids, strict=True)):
+        view = grey[:, ::-1].copy() if patch in fitting[:index] else grey
         cell = patch // 4
         tops, cell_tops, row_cells = _axis(height, patch, step)
         lefts, cell_lefts, column_cells = _axis(width, patch, step)
-        blurred = _blur(grey, gaussian_taps(cell * BLUR))
+        blurred = _blur(view, gaussian_taps(cell * BLUR))
         cells = _pool_cells(blurred, cell_tops, cell_lefts, triangle_taps(cell))
         block = slice(start, start + rows * columns)
         _gather(cells, row_cells, column_cells, root, values[block])

@@ -109,6 +109,25 @@ def test_vlad():
     check(walked, assign="vlad", diffusion="lazy", walk_share=0.3, walk_edges=3)
 
 
+def test_bands_are_pooled_apart_and_words_scaled_alike():
+    image = Descriptors(Layout(XY, 40, 80, ((3, 5), (3, 5), (2, 5))), VALUES)
+    offsets = VALUES.astype(float) - CENTRES[NEAREST]
+    bands = np.vstack([HARD[:, part] @ offsets[part] for part in (slice(30), slice(30, None))])
+    expected = bands / np.maximum(np.linalg.norm(bands, axis=1, keepdims=True), 1)
+    banded = encoder(assign="vlad", band_starts=(2,), word_norm=True)
+    np.testing.assert_allclose(banded.encode(image)[0], unit(expected.ravel()), atol=1e-6)
+    assert banded.dimension == expected.size
+
+
+def test_a_repeated_width_describes_the_mirror():
+    grey = np.random.default_rng(4).integers(256, size=(30, 41), dtype=np.uint8)
+    twice, own, mirror = (
+        dense_sift(view.copy(), step=4, patches=patches, root=True).values
+        for view, patches in ((grey, (8, 8)), (grey, (8,)), (grey[:, ::-1], (8,)))
+    )
+    assert np.array_equal(twice, np.vstack([own, mirror]))
+
+
 def test_fisher_vector_matches_scikit_image():
     model = GaussianMixture(SIZE, covariance_type="diag")
     model.means_, model.weights_ = CENTRES.astype(float), MIXTURE.weights.astype(float)
