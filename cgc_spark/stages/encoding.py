@@ -45,11 +45,12 @@ def complete_parts(
         with shared.value.image_worker() as worker:
             return _complete(shared.value, part, tables, worker)
 
-    size = max(TASKS_PER_CORE * context.defaultParallelism, len(parts) // _MAX_CHUNKS)
     total = sum(part.files["images"].rows for part in behind)
     with progress.stage(title), progress.watching(title, total, lambda: done.value):
-        for start in range(0, len(behind), size):
-            chunk = behind[start : start + size]
+        while behind:
+            # Asked each time, since executors may have joined.
+            size = max(TASKS_PER_CORE * context.defaultParallelism, len(parts) // _MAX_CHUNKS)
+            chunk, behind = behind[:size], behind[size:]
             for part, counts in context.parallelize(chunk, len(chunk)).map(complete).collect():
                 latest[part.name] = part
                 tally += counts
