@@ -25,7 +25,8 @@ _BLOCK_ROWS = 512
 def with_positions(descriptors: Descriptors) -> np.ndarray:
     """(n, 130) uint8: each descriptor, then its x and y in 255ths of the image."""
     layout = descriptors.layout
-    positions = np.rint((layout.xy + f32(0.5)) * f32([255 / layout.width, 255 / layout.height]))
+    scale = np.array([255 / layout.width, 255 / layout.height], f32)
+    positions = np.rint((layout.xy + f32(0.5)) * scale)
     return np.hstack([descriptors.values, positions.clip(0, 255).astype(np.uint8)])
 
 
