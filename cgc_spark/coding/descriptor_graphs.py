@@ -7,8 +7,8 @@ at the other. Locations p and q are joined in the
 - Gabriel graph if no other location lies in or on the circle with diameter pq;
 - relative neighbourhood graph if no other location is nearer to both than they are to each other.
 
-The last two lie inside every Delaunay triangulation, so only its edges are tested. The grid graph
-joins each dense descriptor to those beside, above and below it at the same patch width.
+All three are found by sweeping along x, which has no degenerate cases. The grid graph joins each
+dense descriptor to those beside, above and below it at the same patch width.
 """
 
 from functools import lru_cache
@@ -33,8 +33,7 @@ def descriptor_edges(layout: Layout, settings: GraphSettings) -> np.ndarray:
     if settings.kind in ("auto", "knn"):
         pairs = _nearest_pairs(points, min(settings.neighbours, len(points) - 1))
     else:
-        pairs = _delaunay_pairs(points)
-        pairs = pairs[_unobstructed(points, pairs, settings.kind == "gabriel")]
+        pairs = _unobstructed_pairs(points, settings.kind == "gabriel")
     return _join_descriptors(pairs, order, starts)
 
 
@@ -56,17 +55,6 @@ def _locations(xy: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     places = places[order]
     starts = np.flatnonzero(np.concatenate([[True], places[1:] != places[:-1], [True]]))
     return order, starts, places[starts[:-1]].view(np.float64).reshape(-1, 2)
-
-
-def _delaunay_pairs(points: np.ndarray) -> np.ndarray:
-    from scipy.spatial import Delaunay
-
-    if len(points) < 4:
-        return np.column_stack(np.triu_indices(len(points), 1))
-    # Joggling lets Qhull take collinear points. The edges are then tested on the true ones.
-    starts, ends = Delaunay(points - points[0], qhull_options="QJ Qbb").vertex_neighbor_vertices
-    pairs = np.column_stack([np.repeat(np.arange(len(points)), np.diff(starts)), ends])
-    return pairs[pairs[:, 0] < pairs[:, 1]]
 
 
 @kernel
@@ -101,20 +89,53 @@ def _nearest_pairs(points: np.ndarray, k: int) -> np.ndarray:
 
 
 @kernel
-def _unobstructed(points: np.ndarray, pairs: np.ndarray, gabriel: bool) -> np.ndarray:
-    clear = np.ones(len(pairs), np.bool_)
-    for edge in range(len(pairs)):
-        p, q = pairs[edge, 0], pairs[edge, 1]
-        length = _gap(points, p, q)
-        for step in (1, -1):
-            r = p + step
-            while 0 <= r < len(points) and (points[p, 0] - points[r, 0]) ** 2 <= length:
-                to_p, to_q = _gap(points, p, r), _gap(points, q, r)
-                if r != q and (to_p + to_q <= length if gabriel else max(to_p, to_q) < length):
-                    clear[edge] = False
-                    break
-                r += step
-    return clear
+def _unobstructed_pairs(points: np.ndarray, gabriel: bool) -> np.ndarray:
+    """Sweep rightwards from each point, which is taken as the origin.
+
+    A point r hides every q with q · r >= |r|², in both graphs. So one above and one below hide
+    everything past the x where their two lines cross, and the sweep ends there.
+    """
+    count = len(points)
+    # Both graphs are planar, so they have under three edges a point.
+    pairs, found = np.empty((3 * count, 2), np.int64), 0
+    seen = np.empty((count, 3))
+    for p in range(count):
+        held, end = 0, np.inf
+        for q in range(p + 1, count):
+            x, y = points[q, 0] - points[p, 0], points[q, 1] - points[p, 1]
+            if x > end:
+                break
+            r = held - 1
+            while r >= 0 and x * seen[r, 0] + y * seen[r, 1] < seen[r, 2]:
+                r -= 1
+            if r >= 0:
+                continue
+            length = x * x + y * y
+            for r in range(held):
+                if y * seen[r, 1] <= 0:
+                    own, other = abs(y), abs(seen[r, 1])
+                    lean = other * x + own * seen[r, 0]
+                    if lean > 0:
+                        end = min(end, (other * length + own * seen[r, 2]) / lean)
+            seen[held, 0], seen[held, 1], seen[held, 2] = x, y, length
+            held += 1
+            if _unobstructed(points, p, q, gabriel):
+                pairs[found, 0], pairs[found, 1] = p, q
+                found += 1
+    return pairs[:found]
+
+
+@kernel
+def _unobstructed(points: np.ndarray, p: int, q: int, gabriel: bool) -> bool:
+    length = _gap(points, p, q)
+    for step in (1, -1):
+        r = q + step
+        while 0 <= r < len(points) and (points[q, 0] - points[r, 0]) ** 2 <= length:
+            to_p, to_q = _gap(points, p, r), _gap(points, q, r)
+            if r != p and (to_p + to_q <= length if gabriel else max(to_p, to_q) < length):
+                return False
+            r += step
+    return True
 
 
 @kernel
