@@ -22,6 +22,8 @@ class DescriptorSettings(Section):
     # Widths in pixels. One that is listed twice is also described on the mirrored image.
     patches: tuple[PatchWidth, ...] = Field((16,), min_length=1)
     root: bool = False
+    # A dense cell's width over the blur's. VLFeat's 6 loses fine texture, and a point on scenes.
+    sharpness: float = Field(12.0, ge=1, le=100)
 
 
 class CodebookSettings(Section):

@@ -20,8 +20,6 @@ from cgc_spark.vision.lanes import add8, clip8, load8, multiply8, scale8, store8
 
 f32 = np.float32
 
-# Blur, in cell widths. VLFeat's 1/6 loses fine texture, and a point or more on scenes.
-BLUR = 1 / 12
 # A patch whose root-mean-square cell holds less gradient than this, in grey levels a pixel, is
 # flat. Normalising it would only magnify noise, so its descriptor is zero.
 FLAT = 0.05
@@ -29,9 +27,12 @@ _CELL_WINDOW = np.exp(-((np.arange(4) - 1.5) ** 2) / 8)
 WINDOW = np.outer(_CELL_WINDOW, _CELL_WINDOW).astype(f32)
 
 
-def dense_sift(grey: np.ndarray, *, step: int, patches: Sequence[int], root: bool) -> Descriptors:
+def dense_sift(
+    grey: np.ndarray, *, step: int, patches: Sequence[int], root: bool, sharpness: float = 12
+) -> Descriptors:
     """Describe every patch of each width that fits, `step` pixels apart, centred on the image.
 
+    The image is first blurred by a Gaussian of a cell's width over `sharpness`.
     A width that is listed again describes the image's mirror, at the mirror's coordinates.
     """
     height, width = grey.shape
@@ -45,7 +46,7 @@ def dense_sift(grey: np.ndarray, *, step: int, patches: Sequence[int], root: boo
         cell = patch // 4
         tops, cell_tops, row_cells = _axis(height, patch, step)
         lefts, cell_lefts, column_cells = _axis(width, patch, step)
-        blurred = _blur(view, gaussian_taps(cell * BLUR))
+        blurred = _blur(view, gaussian_taps(cell / sharpness))
         cells = _pool_cells(blurred, cell_tops, cell_lefts, triangle_taps(cell))
         block = slice(start, start + rows * columns)
         _gather(cells, row_cells, column_cells, root, values[block])

@@ -21,7 +21,13 @@ def describe(grey: np.ndarray, settings: DescriptorSettings) -> Descriptors:
             f"more than {MAX_DESCRIPTORS:,} descriptors; "
             "lower images.long_side or raise descriptors.step"
         )
-    found = dense_sift(grey, step=settings.step, patches=settings.patches, root=settings.root)
+    found = dense_sift(
+        grey,
+        step=settings.step,
+        patches=settings.patches,
+        root=settings.root,
+        sharpness=settings.sharpness,
+    )
     if found.values.max(initial=0) == 0:
         return Descriptors(Layout(found.layout.xy[:0], *grey.shape), found.values[:0])
     return found

@@ -17,7 +17,7 @@ def plain_descriptor(grey, centre, patch, root):
     """One patch straight from the definition, in float64."""
     cell, image = patch // 4, grey.astype(float)
     for axis in (0, 1):
-        taps = dense.gaussian_taps(cell * dense.BLUR)
+        taps = dense.gaussian_taps(cell / 12)
         image = ndimage.correlate1d(image, taps, axis, mode="nearest")
     dy, dx = (slope[1:-1, 1:-1] for slope in np.gradient(np.pad(image, 1, mode="edge")))
     direction, size = np.arctan2(dy, dx) / (np.pi / 4), np.hypot(dx, dy)
