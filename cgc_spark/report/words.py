@@ -13,6 +13,7 @@ from cgc_spark.coding.descriptor_graphs import descriptor_edges
 from cgc_spark.recipe.features import DescriptorSettings, GraphSettings
 from cgc_spark.report.pictures import Originals, address
 from cgc_spark.report.sample import some_images
+from cgc_spark.vision.dense import patch_views
 from cgc_spark.vision.descriptors import WIDTH, Layout
 from cgc_spark.vision.extract import describe
 from cgc_spark.workspace.manifest import Snapshot
@@ -39,12 +40,13 @@ def vocabulary(storage: Storage, snapshot: Snapshot, originals: Originals) -> di
         words, distances = codebook.finder.nearest(codebook.project(descriptors))
         layout, images = descriptors.layout, images + 1
         uses += np.bincount(words, minlength=codebook.size)
-        widths = _patch_widths(layout, recipe.descriptors)
+        widths, mirrored = _patch_shapes(layout, recipe.descriptors)
         # Each word's nearest patch, so that a word's examples come from different images.
         order = np.argsort(distances, kind="stable")
         for index in order[np.unique(words[order], return_index=True)[1]]:
             kept = patches[int(words[index])]
-            kept.append((distances[index], _crop(grey, layout.xy[index], widths[index])))
+            view = grey[:, ::-1] if mirrored[index] else grey
+            kept.append((distances[index], _crop(view, layout.xy[index], widths[index])))
             kept.sort(key=lambda patch: patch[0])
             del kept[_PATCHES:]
         if graph and figure is None and len(words):
@@ -85,11 +87,12 @@ def _neighbours(graph: CodebookGraph, word: int) -> list[tuple[int, float]]:
     return [(int(others[edge]), weights[edge] / weights.sum()) for edge in strongest]
 
 
-def _patch_widths(layout: Layout, settings: DescriptorSettings) -> np.ndarray:
+def _patch_shapes(layout: Layout, settings: DescriptorSettings) -> np.ndarray:
+    """(2, n): each descriptor's width, and whether it describes the mirror."""
     if not layout.grids:
-        return np.full(len(layout.xy), _KEYPOINT_PATCH)
-    fitting = [patch for patch in settings.patches if patch <= min(layout.height, layout.width)]
-    return np.repeat(fitting, [rows * columns for rows, columns in layout.grids])
+        return np.repeat([[_KEYPOINT_PATCH], [0]], len(layout.xy), axis=1)
+    shapes = patch_views(settings.patches, min(layout.height, layout.width))
+    return np.repeat(shapes, [rows * columns for rows, columns in layout.grids], axis=0).T
 
 
 def _crop(grey: np.ndarray, centre: np.ndarray, width: int) -> np.ndarray:

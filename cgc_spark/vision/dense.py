@@ -36,13 +36,13 @@ def dense_sift(
     A width that is listed again describes the image's mirror, at the mirror's coordinates.
     """
     height, width = grey.shape
-    fitting = [patch for patch in patches if patch <= min(height, width)]
-    grids = tuple(((height - p) // step + 1, (width - p) // step + 1) for p in fitting)
+    fitting = patch_views(patches, min(height, width))
+    grids = tuple(((height - p) // step + 1, (width - p) // step + 1) for p, _ in fitting)
     count = sum(rows * columns for rows, columns in grids)
     values, xy = np.empty((count, WIDTH), np.uint8), np.empty((count, 2), f32)
     start = 0
-    for index, (patch, (rows, columns)) in enumerate(zip(fitting, grids, strict=True)):
-        view = grey[:, ::-1].copy() if patch in fitting[:index] else grey
+    for (patch, mirrored), (rows, columns) in zip(fitting, grids, strict=True):
+        view = grey[:, ::-1].copy() if mirrored else grey
         cell = patch // 4
         tops, cell_tops, row_cells = _axis(height, patch, step)
         lefts, cell_lefts, column_cells = _axis(width, patch, step)
@@ -55,6 +55,11 @@ def dense_sift(
         centres[..., 1] = tops[:, None] + (patch - 1) / 2
         start = block.stop
     return Descriptors(Layout(xy, height, width, grids), values)
+
+
+def patch_views(patches: Sequence[int], short_side: int) -> list[tuple[int, bool]]:
+    """The widths that fit, each with whether it is a repeat, which describes the mirror."""
+    return [(p, p in patches[:place]) for place, p in enumerate(patches) if p <= short_side]
 
 
 @lru_cache
