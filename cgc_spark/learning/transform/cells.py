@@ -13,11 +13,16 @@ def split_cells(rows: np.ndarray, encoding: EncodingSettings) -> np.ndarray:
     return rows.reshape(len(rows), cells, rows.shape[1] // cells)
 
 
+def root_power(wanted: EncodingSettings) -> float:
+    """A square root, unless the target is flatter already and so needs no powers taken."""
+    return min(wanted.power, 0.5)
+
+
 def root_cells(rows: np.ndarray, own: EncodingSettings, wanted: EncodingSettings) -> np.ndarray:
-    """Square roots of the amounts in `wanted`'s cells, as (n, cells, words) on the rows' scale."""
+    """Roots of the amounts in `wanted`'s cells, as (n, cells, words) on the rows' scale."""
     cells = split_cells(rows, own)
     if own.pyramid == wanted.pyramid:
-        return signed_power(cells, 0.5 / own.power)
+        return signed_power(cells, root_power(wanted) / own.power)
     amounts, merged = signed_power(cells, 1 / own.power), []
     words = cells.shape[2]
     merge = np.max if own.pooling == "max" else np.sum
@@ -26,7 +31,7 @@ def root_cells(rows: np.ndarray, own: EncodingSettings, wanted: EncodingSettings
         shape = len(rows), down, height // down, across, width // across, words
         tiles = amounts[:, first : first + height * width].reshape(shape)
         merged.append(merge(tiles, axis=(2, 4)).reshape(len(rows), down * across, words))
-    return signed_power(np.concatenate(merged, axis=1), 0.5)
+    return signed_power(np.concatenate(merged, axis=1), root_power(wanted))
 
 
 def tiling_levels(own: EncodingSettings, wanted: EncodingSettings) -> list[int]:
@@ -54,7 +59,9 @@ def level_gains(own: EncodingSettings, wanted: EncodingSettings) -> np.ndarray:
     """For each of `wanted`'s cells, the factor on roots that swaps in its level's weight."""
     firsts = [_first_cell(own, level) for level in tiling_levels(own, wanted)]
     sizes = [down * across for down, across in wanted.pyramid]
-    return np.sqrt(_cell_weights(wanted) / np.repeat(_cell_weights(own)[firsts], sizes))
+    return (_cell_weights(wanted) / np.repeat(_cell_weights(own)[firsts], sizes)) ** root_power(
+        wanted
+    )
 
 
 def lengths(cells: np.ndarray) -> np.ndarray:

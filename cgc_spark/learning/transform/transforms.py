@@ -78,7 +78,9 @@ class RootTransform(Transform):
         (slopes, offsets), old = self.cell_lines, roots[..., -1]
         new = slopes * old + offsets * cells.lengths(old)[:, None]
         mapped *= cells.ratio(new, cells.lengths(mapped))[..., None]
-        return cells.signed_power(mapped, 2 * self.target_encoding.power)
+        return cells.signed_power(
+            mapped, self.target_encoding.power / cells.root_power(self.target_encoding)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
