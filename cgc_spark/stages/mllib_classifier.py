@@ -29,9 +29,10 @@ from cgc_spark.workspace.tables import vector_column
 
 # Strongest first. MLlib applies them to standardised features.
 _PENALTIES = (1.0, 0.1, 0.01)
-_PASSES = 40
+# Accuracy on Scene-15 stops rising after about 16.
+_PASSES = 20
 # The penalty is chosen on about this many images, a quarter of them held out.
-_TUNING_ROWS = 4000
+_TUNING_ROWS = 2000
 # L-BFGS holds some 30 copies of the weights in the driver. Past this many, classes train apart.
 _JOINT_WEIGHTS = 2_500_000
 

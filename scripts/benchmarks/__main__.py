@@ -14,6 +14,7 @@ BENCHMARKS = {
     function.__name__: function
     for function in (
         *(kernels.dense, kernels.words, kernels.rounding, kernels.coding, kernels.crossing),
+        kernels.recipes,
         *(jobs.kmeans, jobs.whole, jobs.keypoints, jobs.photos),
         *(commands.breadth, commands.scale, commands.nightly),
     )

@@ -9,6 +9,7 @@ from benchmarks.timing import race, versus
 from benchmarks.vlfeat import dsift
 from sklearn.cluster import KMeans
 
+import cgc_spark
 from cgc_spark.coding.assignment import WordFinder
 from cgc_spark.coding.codebook import Codebook, Words
 from cgc_spark.coding.codebook_graph import CodebookGraph, count_edges
@@ -21,9 +22,10 @@ from cgc_spark.learning.targets import Targets
 from cgc_spark.learning.transform.plan import plan_transform
 from cgc_spark.model import Model
 from cgc_spark.recipe.features import EncodingSettings, GraphSettings
-from cgc_spark.recipe.loading import load_recipe
+from cgc_spark.recipe.loading import built_in_names, load_recipe
 from cgc_spark.vision.dense import dense_sift
 from cgc_spark.vision.extract import describe
+from cgc_spark.workspace.workspace import Workspace
 
 
 def each(function, items):
@@ -180,3 +182,24 @@ def crossing(bench):
     exact = each(lambda row: np.minimum(support, row).sum(axis=1) @ coefficients, tested)
     title = f"table look-up, {len(support)} support vectors, an image"
     yield versus(title, race({"ours": ours, "exact kernel": exact}), len(tested), "µs")
+
+
+def recipes(bench):
+    """Bytes to vector, and stored size. Codebooks are fitted on 300 images by `lloyd`."""
+    images, files = bench.distinct(300), [path.read_bytes() for path in bench.paths[-100:]]
+    chosen = {name: (name, {}) for name in built_in_names()}
+    chosen["default, no graph"] = "default", {"encoding.diffusion": "none"}
+    for title, (name, settings) in chosen.items():
+        workspace, settings = (
+            bench.fresh("workspace"),
+            settings | {"codebook.engine": "lloyd", "codebook.passes": 3},
+        )
+        cgc_spark.run(images, workspace, recipe=name, settings=settings)
+        model, stored = (
+            cgc_spark.load_model(workspace),
+            Workspace(workspace).published().files("features"),
+        )
+        milliseconds = np.median(race({"": each(model.encode, files)}, 1)[""]) * 1000 / len(files)
+        size = sum(file.bytes for file in stored) / sum(file.rows for file in stored)
+        columns = model.encoder.dimension
+        yield f"{title}: {milliseconds:.1f} ms, {size / 1000:.1f} kB, {columns:,} columns"
