@@ -64,6 +64,8 @@ def command(
 def _execute(work: Callable[[], dict[str, Any]], verbose: bool, as_json: bool) -> int:
     # spark-submit joins standard error to standard output, where it would spoil the JSON.
     silent = as_json and "PYSPARK_GATEWAY_PORT" in os.environ
+    if not verbose:  # On Ctrl-C, py4j logs a stack trace to the root logger.
+        logging.getLogger().addHandler(logging.NullHandler())
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.DEBUG if verbose else logging.CRITICAL if silent else logging.INFO)
     summary: dict[str, Any] = {}
