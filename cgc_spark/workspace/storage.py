@@ -48,7 +48,10 @@ class Storage:
 
     def entries(self, folder: str) -> list[fs.FileInfo]:
         system, path = self.resolve(folder)
-        return system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        try:
+            return system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        except FileNotFoundError:  # Arrow raises all the same if a rival makes it meanwhile.
+            return []
 
     def open(self, name: str) -> pa.NativeFile:
         system, path = self.resolve(name)
