@@ -7,7 +7,7 @@ from cgc_spark import progress
 from cgc_spark.errors import InputError
 from cgc_spark.learning.transform.plan import Plan, plan_transform
 from cgc_spark.learning.transform.transforms import Transform
-from cgc_spark.model import Model, feature_space
+from cgc_spark.model import Model
 from cgc_spark.pipeline.build import Build, source_of
 from cgc_spark.stages.auxiliary import sum_over_images
 from cgc_spark.workspace.manifest import ModelRecord
@@ -24,6 +24,8 @@ def encode_and_carry_over(build: Build, old: ModelRecord) -> list[Transform]:
             _plan(build, old)
     build.encode()
     spaces = sorted({space for part in build.snapshot.parts for space in part.unconverted})
+    if not spaces:
+        return []
     with _refusing(build):
         transforms = {space: _fit(build, build.snapshot.origins[space]) for space in spaces}
     parts = tuple(part.but(stale=bool(part.unconverted)) for part in build.snapshot.parts)
@@ -38,16 +40,17 @@ def _is_exact(old: ModelRecord, new: ModelRecord) -> bool:
     return any(t in old.tables and old.fingerprints()[t] == new.fingerprints()[t] for t in usable)
 
 
-def _plan(build: Build, origin: ModelRecord) -> Plan:
-    old, new = (feature_space(build.storage, record) for record in (origin, build.model))
-    return plan_transform(old, new, None, has_auxiliary=True)
+def _plan(build: Build, origin: ModelRecord) -> tuple[Plan, tuple[Model, Model]]:
+    old, new = Model.load(build.storage, origin), Model.load(build.storage, build.model)
+    spaces = old.space(origin.features_fingerprint), new.space(build.model.features_fingerprint)
+    return plan_transform(*spaces, None, has_auxiliary=True), (old, new)
 
 
 def _fit(build: Build, origin: ModelRecord) -> Transform:
-    plan, storage, parts = _plan(build, origin), build.storage, build.snapshot.parts
+    plan, models = _plan(build, origin)
+    storage, parts = build.storage, build.snapshot.parts
     source, remaining = source_of(build.snapshot.inputs), build.snapshot.counts()["ok"]
     assert source is not None
-    models = Model.load(storage, origin), Model.load(storage, build.model)
     with progress.stage("transform"):
         context, share = build.spark.sparkContext, _AUXILIARY_IMAGES / max(remaining, 1)
         transform = plan.solve(

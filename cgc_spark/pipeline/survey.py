@@ -31,7 +31,8 @@ def gather_inputs(
     before = remembered or Inputs()
     if labels is None:
         labels = before.labels or (FOLDERS if label_column else None)
-    labels = labels if labels in (None, FOLDERS) else locations.absolute(labels or "")
+    if labels is not None and labels != FOLDERS:
+        labels = locations.absolute(labels)
     if before.labels not in (None, labels):  # The columns were those of other labels.
         before = before.but(label_column=None)
     return Inputs(
