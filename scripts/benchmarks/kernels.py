@@ -170,7 +170,8 @@ def crossing(bench):
             vectors[name, seed] = np.stack([encoder.encode(one)[0] for one in found])
             spaces.append(Model(recipe, book, encoder).space(str(seed)))
         plan = plan_transform(*spaces, None, has_auxiliary=True)
-        transform = plan.solve(plan.accumulate(vectors[name, 0], vectors[name, 1], keys))
+        learnt = np.resize(vectors[name, 1], (1500, spaces[1].dimension))
+        transform = plan.solve(plan.accumulate(vectors[name, 0], vectors[name, 1], keys), learnt)
         extract = each(Model(recipe, book, encoder).encode, files)
         seconds = race(
             {"ours": partial(transform.apply, vectors[name, 0]), "extracting again": extract}, 3

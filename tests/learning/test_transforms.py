@@ -1,11 +1,16 @@
 import numpy as np
 import pytest
+from scipy.linalg import sqrtm
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
+from scipy.stats import zscore
 
+from cgc_spark import fitted
 from cgc_spark.coding.pooling import cell_count, normalise
 from cgc_spark.coding.space import FeatureSpace
 from cgc_spark.errors import InputError
 from cgc_spark.learning.transform.plan import METHODS, plan_transform
+from cgc_spark.learning.transform.recall import Recall
 from cgc_spark.learning.transform.word_map import WordMap
 from cgc_spark.recipe.features import DescriptorSettings, EncodingSettings
 
@@ -213,3 +218,26 @@ def test_the_classifiers_own_rows_turn_ridge_towards_their_kind():
         for learnt in (None, y[:300])
     )
     assert adapted < 0.7 * plain
+
+
+def test_recall_blends_by_whitened_likeness():
+    rows, queries = np.split(np.sqrt(pair(SOURCE, TARGET, 50)[1]), [40])
+    centred = rows - rows.mean(axis=0)
+    whiten = sqrtm(np.linalg.inv(centred.T @ centred + np.eye(30)))
+    likeness = 1 - cdist((queries - rows.mean(axis=0)) @ whiten, centred @ whiten, "cosine")
+    expected = 0.85 * queries + 0.15 * softmax(2 * zscore(likeness, axis=1), axis=1) @ rows
+    np.testing.assert_allclose(Recall.of(rows).blend(3 * queries), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("learnt", [[0], [0, 0, 0], range(50)])
+def test_an_adapted_transform_keeps_zeros_and_treats_each_row_alone(learnt, tmp_path):
+    x, y = pair(SOURCE, TARGET, 100)
+    plan = plan_transform(SOURCE, TARGET, None, True)
+    fitted.save(plan.solve(plan.accumulate(x, y, keys(100)), y[learnt]), tmp_path / "t.parquet")
+    transform = fitted.load(tmp_path / "t.parquet")
+    x[-1] = 0
+    together = transform.apply(x)
+    np.testing.assert_allclose(together.sum(axis=1), [1] * 99 + [0], atol=1e-5)
+    np.testing.assert_allclose(transform.apply(x[70:71])[0], together[70], atol=1e-5)
+    assert len(transform.recall.rows) == len(learnt)
+    assert relative_error(together[:99], y[:99]) < 0.2

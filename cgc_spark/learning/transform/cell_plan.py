@@ -10,6 +10,7 @@ from cgc_spark.coding.space import FeatureSpace
 from cgc_spark.errors import InputError
 from cgc_spark.learning.gram import blocks
 from cgc_spark.learning.transform import cells, centres
+from cgc_spark.learning.transform.recall import Recall
 from cgc_spark.learning.transform.sums import Moments, Sample, TransformSums, lower_triangle
 from cgc_spark.learning.transform.transforms import (
     MatrixTransform,
@@ -85,7 +86,8 @@ class CellPlan:
         held = sums.sample.held_out(sums.moments.images)
         rest = sums.moments - self._moments(held)
         if self.method == "ridge":
-            trial, final = self._ridge(rest, held, sums.moments, learnt)
+            adapted = word_count(self.target) <= _MAX_ADAPTED_WORDS
+            trial, final = self._ridge(rest, held, sums.moments, learnt if adapted else None)
         elif self.method == "lstsq":
             trial, final = self._least_squares(rest), self._least_squares(sums.moments)
         else:
@@ -148,8 +150,12 @@ class CellPlan:
         from cgc_spark.learning.transform import regression  # Workers have no use for SciPy.
 
         x, y, _ = self._roots(held.source_rows.astype(float), held.target_rows.astype(float))
+        recall = None
         if learnt is not None:
-            learnt = np.concatenate(with_lengths(self._unit_roots(learnt, self.target)))
+            roots = self._unit_roots(learnt, self.target)
+            learnt = np.concatenate(with_lengths(roots))
+            # Comparing whole pyramids would cost more than the map itself.
+            recall = Recall.of(roots[:, 0]) if roots.shape[1] == 1 else None
         prior = self._prior() if self.comparable else None
         maps = regression.tuned_ridge(rest, whole, x, y, prior, learnt)
         trial, final = (
@@ -160,7 +166,7 @@ class CellPlan:
             )
             for words, moments in zip(maps, (rest, whole), strict=True)
         )
-        return trial, final
+        return trial, replace(final, recall=recall)
 
     def _least_squares(self, moments: Moments) -> Transform:
         from cgc_spark.learning.transform import regression

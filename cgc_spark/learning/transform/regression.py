@@ -81,7 +81,7 @@ def tuned_ridge(
     final = _RootRegression(whole)
     (local,) = final.local(prior, [near])
     correction = final.correction(local, far)
-    if learnt is not None and whole.target_triangle.size:
+    if learnt is not None:
         correction += final.round_trip(local.matrix() + correction, learnt)
     return tried, final.finish(local, correction)
 

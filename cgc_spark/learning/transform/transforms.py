@@ -7,6 +7,7 @@ import numpy as np
 
 from cgc_spark.coding.pooling import cell_count
 from cgc_spark.learning.transform import cells
+from cgc_spark.learning.transform.recall import Recall
 from cgc_spark.learning.transform.word_map import WordMap
 from cgc_spark.recipe.features import EncodingSettings
 
@@ -65,16 +66,19 @@ class RootTransform(Transform):
     """`words` maps the square roots of a cell's amounts, and their length, to the target's.
 
     The cell's new length is a slope times its old one plus an offset times the whole image's;
-    `cell_lines` is (2, cells) of slopes and offsets.
+    `cell_lines` is (2, cells) of slopes and offsets. Only a target of one cell has a `recall`.
     """
 
     words: WordMap
     cell_lines: np.ndarray
+    recall: Recall | None = None
 
     def _convert(self, rows: np.ndarray) -> np.ndarray:
         roots = with_lengths(cells.root_cells(rows, self.source_encoding, self.target_encoding))
         mapped = self.words.apply(roots.reshape(-1, roots.shape[2])).reshape(*roots.shape[:2], -1)
         mapped = cells.clip(mapped, self.target_encoding)
+        if self.recall:
+            mapped = self.recall.blend(mapped[:, 0])[:, None]
         (slopes, offsets), old = self.cell_lines, roots[..., -1]
         new = slopes * old + offsets * cells.lengths(old)[:, None]
         mapped *= cells.ratio(new, cells.lengths(mapped))[..., None]
