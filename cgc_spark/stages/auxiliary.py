@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from cgc_spark.workspace.storage import Storage
 from cgc_spark.workspace.tables import SCHEMAS, read_groups, vector_matrix
 
 Pair = tuple[str, np.ndarray, np.ndarray]
+# A bucket of ids, and some of its rows from one side.
+Piece = tuple[int, tuple[int, bytes]]
 
 # Each batch costs a words x words matrix, so batches are large.
 _BATCH_VALUES = 2**24
@@ -71,16 +74,20 @@ def sum_over_features(
     buckets = max(context.defaultParallelism, values // _BATCH_VALUES)
     shared = context.broadcast(plan)
 
-    def by_id(item: tuple[int, Storage, DataFile]) -> Iterator[tuple[int, tuple[int, bytes]]]:
+    def by_id(item: tuple[int, Storage, DataFile]) -> Iterator[Piece]:
         side, storage, file = item
         for group in read_groups(storage, file):
             group = group.filter(pc.invert(group["converted"]))
             for bucket, piece in split(group, bucket_of(group["id"], buckets)):
                 yield bucket, (side, piece)
 
-    def pairs(bucket: Iterable[tuple[int, bytes]]) -> Iterator[Pair]:
+    def add_up(some: Iterable[Piece]) -> Iterator[Any]:
+        found = (pair for _, bucket in groupby(some, itemgetter(0)) for pair in pairs(bucket))
+        return accumulate_pairs(shared.value, found)
+
+    def pairs(bucket: Iterable[Piece]) -> Iterator[Pair]:
         pieces = defaultdict(list)
-        for side, piece in bucket:
+        for _, (side, piece) in bucket:
             pieces[side].append(piece)
         one, other = (unpack(pieces[side], SCHEMAS["features"]) for side in (0, 1))
         one = one.filter(pc.is_in(one["id"], other["id"])).sort_by("id")
@@ -90,11 +97,9 @@ def sum_over_features(
 
     items = [(side, storage, file) for side, (storage, files) in enumerate(sides) for file in files]
     tasks = min(len(items), context.defaultParallelism)
-    grouped = (
-        context.parallelize(items, tasks).flatMap(by_id).groupByKey(context.defaultParallelism)
-    )
-    joined = grouped.values().flatMap(pairs)
-    sums = tree_sum(joined.mapPartitions(lambda some: accumulate_pairs(shared.value, iter(some))))
+    # Each bucket is a partition, read whole and in turn. groupByKey would spill them through zlib.
+    pieces = context.parallelize(items, tasks).flatMap(by_id).partitionBy(buckets, int)
+    sums = tree_sum(pieces.coalesce(context.defaultParallelism).mapPartitions(add_up))
     shared.destroy()
     return sums
 

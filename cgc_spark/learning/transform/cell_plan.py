@@ -108,17 +108,18 @@ class CellPlan:
         target_gram = np.zeros((adapted, adapted))
         cell_sums = np.zeros((4, cell_count(self.target.encoding)))
         total = np.zeros(self.target.dimension)
+        # Single precision is twice as quick, and ridge's penalties dwarf its rounding.
+        kind = np.float32 if ridge else np.float64
         for part in blocks(len(images.keys), self.source.dimension + self.target.dimension):
-            ours = unit_rows(images.source_rows[part].astype(float), self.source.encoding.norm)
-            theirs = unit_rows(images.target_rows[part].astype(float), self.target.encoding.norm)
-            total += theirs.sum(axis=0)
+            ours = unit_rows(np.asarray(images.source_rows[part], kind), self.source.encoding.norm)
+            theirs = np.asarray(images.target_rows[part], kind)
+            theirs = unit_rows(theirs, self.target.encoding.norm)
+            total += theirs.sum(axis=0, dtype=float)
             if not self.needs_auxiliary:
                 continue
             if ridge:
                 x, y, lengths = self._roots(ours, theirs)
                 cell_sums += lengths
-                # Twice as quick, and the penalties dwarf the rounding.
-                x, y = x.astype(np.float32), y.astype(np.float32)
             else:
                 x, y = ours.reshape(-1, width), theirs.reshape(-1, words)
             gram += x.T @ x
@@ -141,7 +142,7 @@ class CellPlan:
         x, y = self._unit_roots(ours, self.source), self._unit_roots(theirs, self.target)
         s, t = cells.lengths(x), cells.lengths(y)
         x, y = with_lengths(x), y * cells.ratio(s, t)[..., None]
-        cell_sums = np.sum([s, t, s * s, s * t], axis=1)
+        cell_sums = np.sum([s, t, s * s, s * t], axis=1, dtype=float)
         return x.reshape(-1, x.shape[2]), y.reshape(-1, y.shape[2]), cell_sums
 
     def _ridge(
