@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from cgc_spark.coding import bounded_search, distance_bounds, integer_gemm
+from cgc_spark.coding import distance_bounds, integer_gemm
+from cgc_spark.coding.bounded_search import BoundedSearch
 from cgc_spark.coding.integer_gemm import TILE_ROWS, WORD_MULTIPLE, multiply_rows
 from cgc_spark.jit import kernel
 
@@ -18,29 +19,57 @@ i32 = np.int32
 _FAR = i32(2**30)
 # Products in a block of the float path, few enough to stay in the cache.
 _BLOCK_PRODUCTS = 2**18
-_OFFERED = {"vnni": integer_gemm.AVAILABLE, "avx2": distance_bounds.AVAILABLE, "float32": True}
+
+
+def _shift(centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """c' and |c|², with filler words that are never the nearest."""
+    filler = 0, -len(centres) % WORD_MULTIPLE
+    shifted = np.pad((centres.astype(np.int16) - 128).astype(np.int8), (filler, (0, 0)))
+    norms = (centres.astype(i32) ** 2).sum(axis=1, dtype=i32)
+    return shifted, np.pad(norms, filler, constant_values=_FAR)
+
+
+class _IntegerSearch:
+    width_multiple = 4
+
+    def __init__(self, centres: np.ndarray) -> None:
+        shifted, self._norms = _shift(centres)
+        self._packed = integer_gemm.pack(shifted)
+
+    def __call__(self, values: np.ndarray, words: np.ndarray, distances: np.ndarray) -> None:
+        _search(values, values.view(i32), self._packed, self._norms, words, distances)
+
+
+class _FloatSearch:
+    width_multiple = 1
+
+    def __init__(self, centres: np.ndarray) -> None:
+        shifted, self._norms = _shift(centres)
+        self._matrix = shifted.T.astype(np.float32)
+
+    def __call__(self, values: np.ndarray, words: np.ndarray, distances: np.ndarray) -> None:
+        rows = max(_BLOCK_PRODUCTS // len(self._norms), 256)
+        for start in range(0, len(values), rows):
+            block = slice(start, start + rows)
+            products = values[block].astype(np.float32) @ self._matrix
+            _select(values[block], products, self._norms, words[block], distances[block])
+
+
+_SEARCHES: dict[str, tuple[Any, bool]] = {
+    "vnni": (_IntegerSearch, integer_gemm.AVAILABLE),
+    "avx2": (BoundedSearch, distance_bounds.AVAILABLE),
+    "float32": (_FloatSearch, True),
+}
 # The ways that this processor can search, the fastest first.
-PATHS = [path for path, offered in _OFFERED.items() if offered]
+PATHS = [path for path, (_, offered) in _SEARCHES.items() if offered]
 
 
 class WordFinder:
     def __init__(self, centres: np.ndarray, path: str = PATHS[0]) -> None:
         """`centres` is (words, width <= 128) uint8."""
         self.centres = centres
-        self._path = path
-        words, width = centres.shape
-        self._padding = -width % (distance_bounds.GROUP if path == "avx2" else 4)
-        filler = (0, -words % WORD_MULTIPLE), (0, self._padding)
-        padded = np.pad(np.ascontiguousarray(centres), filler)
-        if path == "avx2":
-            self._padded, self._packed = padded[:words], distance_bounds.pack(padded)
-            return
-        shifted = (padded.astype(np.int16) - 128).astype(np.int8)
-        self._norms = np.full(len(shifted), _FAR)
-        self._norms[:words] = (centres.astype(i32) ** 2).sum(axis=1)
-        self._matrix = (
-            integer_gemm.pack(shifted) if path == "vnni" else shifted.T.astype(np.float32)
-        )
+        kind = _SEARCHES[path][0]
+        self._search = kind(_plain(centres, kind.width_multiple))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The executor's processor may differ from the driver's.
@@ -57,24 +86,18 @@ class WordFinder:
             raise ValueError(f"expected uint8 rows of width {self.centres.shape[1]}")
         if k > len(self.centres):
             raise ValueError(f"{k} neighbours need at least {k} words")
-        if self._padding:
-            values = np.pad(values, ((0, 0), (0, self._padding)))
-        # One array type, so one compiled kernel, for stored and fresh descriptors alike.
-        values = np.ascontiguousarray(values).view()
-        values.flags.writeable = False
         words, distances = np.empty((len(values), k), i32), np.empty((len(values), k), i32)
-        if self._path == "avx2":
-            bounded_search.search(values, self._padded, self._packed, words, distances)
-            return words, distances
-        if self._path == "vnni":
-            _search(values, values.view(i32), self._matrix, self._norms, words, distances)
-            return words, distances
-        rows = max(_BLOCK_PRODUCTS // len(self._norms), 256)
-        for start in range(0, len(values), rows):
-            block = slice(start, start + rows)
-            products = values[block].astype(np.float32) @ self._matrix
-            _select(values[block], products, self._norms, words[block], distances[block])
+        self._search(_plain(values, self._search.width_multiple), words, distances)
         return words, distances
+
+
+def _plain(rows: np.ndarray, multiple: int) -> np.ndarray:
+    """Padded, and of one array type, so that stored and fresh rows share a compiled kernel."""
+    if padding := -rows.shape[1] % multiple:
+        rows = np.pad(rows, ((0, 0), (0, padding)))
+    rows = np.ascontiguousarray(rows).view()
+    rows.flags.writeable = False
+    return rows
 
 
 @kernel

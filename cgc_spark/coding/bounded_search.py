@@ -1,4 +1,4 @@
-"""The nearest words, by exact distances to those whose lower bound leaves them a chance."""
+"""The nearest words, by exact distances to those whose sketch leaves them a chance."""
 
 from typing import Any
 
@@ -8,94 +8,143 @@ from numba import types
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from cgc_spark.coding import simd
+from cgc_spark import simd
 from cgc_spark.coding.distance_bounds import (
     HIGHEST,
+    STEPS,
     TILE_ROWS,
     TILE_WORDS,
-    PackedWords,
     bound_rows,
     ceiling_of,
-    room_for,
+    pack,
 )
+from cgc_spark.coding.sketch import fit_sketcher, reach_of, sketches_of
 from cgc_spark.jit import intrinsic, kernel
 
-i32 = np.int32
+u64 = np.uint64
+# Words, and columns, that are taken at a time.
 _SPAN = 64
 _BOUNDS = ir.VectorType(ir.IntType(16), _SPAN)
-_CHECKED = HIGHEST + 1
+_NEVER = HIGHEST + 1
+# Words tried first beyond the k that are wanted, since one poor guess lets in hundreds.
+_SPARE = 3
 _first_bit: Any = trailing_zeros
 
 
+class BoundedSearch:
+    width_multiple = _SPAN
+
+    def __init__(self, centres: np.ndarray) -> None:
+        self._centres, self._sketcher = centres, fit_sketcher(centres)
+        sketches = sketches_of(centres, self._sketcher)
+        self._tiles = pack(np.pad(sketches, ((0, -len(centres) % _SPAN), (0, 0))))
+
+    def __call__(self, values: np.ndarray, words: np.ndarray, distances: np.ndarray) -> None:
+        sketches, step = sketches_of(values, self._sketcher), self._sketcher.step
+        _search(values, sketches, self._centres, self._tiles, step, words, distances)
+
+
 @kernel
-def search(
+def _search(
     values: np.ndarray,
+    sketches: np.ndarray,
     centres: np.ndarray,
-    packed: PackedWords,
+    tiles: np.ndarray,
+    step: float,
     words: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """`packed` holds the centres, and filler up to a multiple of 64."""
-    room = room_for(packed)
-    bounds = np.empty((TILE_ROWS, len(packed.tiles) * TILE_WORDS), np.uint16)
+    room, k = np.zeros((TILE_ROWS, STEPS), np.uint32), words.shape[1]
+    bounds = np.empty((TILE_ROWS, len(tiles) * TILE_WORDS), np.uint16)
+    spans = bounds.shape[1] // _SPAN
+    seen, chances, firsts = np.empty(spans, u64), np.empty(spans, u64), np.empty(spans, u64)
     # Distance above word, so that one comparison also sends ties to the lower word.
-    nearest = np.empty(words.shape[1], np.int64)
+    nearest = np.empty(k, np.int64)
+    zeros, flat = np.zeros((1, values.shape[1]), np.uint8), -1
     for start in range(0, len(values), TILE_ROWS):
         stop = min(start + TILE_ROWS, len(values))
-        bound_rows(values[start:stop], packed, room, bounds)
-        bounds[:, len(centres) :] = _CHECKED
+        bound_rows(sketches[start:stop], tiles, room, bounds)
+        bounds[:, len(centres) :] = _NEVER
         for row in range(start, stop):
-            own = row - start
-            nearest[:] = 2**62
-            for _ in range(len(nearest)):
-                word = _lowest(bounds, own)
-                bounds[own, word] = _CHECKED
-                _offer(values, row, centres, word, nearest)
-            # The words with the lowest bounds are nearly always the nearest, so this adds few.
-            for first in range(0, bounds.shape[1], _SPAN):
-                chances = _at_most(bounds, own, first, ceiling_of(nearest[-1] >> 32))
-                while chances:
-                    _offer(values, row, centres, first + _first_bit(chances), nearest)
-                    chances &= chances - 1
-            for place in range(len(nearest)):
-                distances[row, place], words[row, place] = divmod(nearest[place], 2**32)
-
-
-@kernel
-def _offer(
-    values: np.ndarray, row: int, centres: np.ndarray, word: int, nearest: np.ndarray
-) -> None:
-    """Put the word in its place among the row's nearest, if it has one."""
-    distance = i32(0)
-    for column in range(values.shape[1]):
-        gap = i32(i32(values[row, column]) - i32(centres[word, column]))
-        distance = i32(distance + gap * gap)
-    key = np.int64(distance) << 32 | word
-    for place in range(len(nearest)):
-        key, nearest[place] = max(key, nearest[place]), min(key, nearest[place])
-
-
-@kernel
-def _lowest(bounds: np.ndarray, row: int) -> int:
-    lowest, found = _least(bounds, row), 0
-    for first in range(0, bounds.shape[1], _SPAN):
-        equal = _at_most(bounds, row, first, lowest)
-        found = max(found, first + _first_bit(equal) if equal else 0)
-    return found
+            # A flat patch is about as far from every word, so its long search is done once.
+            if _distance(values, zeros, row, 0) == 0:
+                if flat >= 0:
+                    for rank in range(k):
+                        distances[row, rank] = distances[flat, rank]
+                        words[row, rank] = words[flat, rank]
+                    continue
+                flat = row
+            nearest[:], seen[:] = 2**62, 0
+            # First k words or more with low bounds, and then all that may still beat those.
+            ceiling = _low_bound(bounds, row - start, k + _SPARE)
+            for _ in range(2):
+                # Which words are left cannot be foreseen, so these loops do not branch on it.
+                count = place = u64(0)
+                for span in range(spans):
+                    below = _at_most(bounds, row - start, span * _SPAN, ceiling)
+                    chances[count], firsts[count] = below & ~seen[span], span * _SPAN
+                    count += u64(chances[count] != 0)
+                    seen[span] = below
+                while place < count:
+                    word = np.int64(firsts[place] + _first_bit(chances[place]))
+                    chances[place] &= chances[place] - u64(1)
+                    place += u64(chances[place] == 0)
+                    key = _distance(values, centres, row, word) << 32 | word
+                    if k == 1 or key < nearest[k - 1]:
+                        for rank in range(k):
+                            key, nearest[rank] = max(key, nearest[rank]), min(key, nearest[rank])
+                ceiling = ceiling_of(reach_of(nearest[k - 1] >> 32, step))
+            for rank in range(k):
+                distances[row, rank], words[row, rank] = divmod(nearest[rank], 2**32)
 
 
 @intrinsic
-def _least(typing: Any, bounds: Any, row: Any) -> Any:
+def _distance(typing: Any, values: Any, centres: Any, row: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        matrices = simd.arrays_of(context, builder, signature, args, 2)
+        small, wide = (ir.VectorType(ir.IntType(bits), 16) for bits in (8, 16))
+        sums, index = ir.VectorType(ir.IntType(32), 8), args[2].type
+        total = cgutils.alloca_once_value(builder, sums(None))
+        width = builder.extract_value(matrices[0].shape, 1)
+        with cgutils.for_range_slice(builder, index(0), width, index(_SPAN)) as (first, _):
+            for offset in range(0, _SPAN, 16):
+                column = builder.add(first, index(offset))
+                ends = (
+                    builder.load(simd.address(builder, matrix, line, column, small), align=1)
+                    for matrix, line in zip(matrices, args[2:], strict=True)
+                )
+                gaps = builder.sub(*(builder.zext(end, wide) for end in ends))
+                squares = simd.pair_products(builder, gaps, gaps)
+                builder.store(builder.add(builder.load(total), squares), total)
+        distance = simd.call(builder, "vector.reduce.add", sums.element, builder.load(total))
+        return builder.zext(distance, index)
+
+    return types.int64(values, centres, types.intp, types.intp), emit
+
+
+@intrinsic
+def _low_bound(typing: Any, bounds: Any, row: Any, k: Any) -> Any:
+    """The kth lowest of the least bounds in each lane, or HIGHEST if there are fewer."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         (matrix,) = simd.arrays_of(context, builder, signature, args, 1)
-        least = cgutils.alloca_once_value(builder, _BOUNDS([_CHECKED] * _SPAN))
+        highest = _BOUNDS([HIGHEST] * _SPAN)
+        least = cgutils.alloca_once_value(builder, highest)
         index, width = args[1].type, builder.extract_value(matrix.shape, 1)
+
+        def lowest() -> Any:
+            return simd.call(builder, "vector.reduce.umin", _BOUNDS.element, builder.load(least))
+
         with cgutils.for_range_slice(builder, index(0), width, index(_SPAN)) as (first, _):
             some = builder.load(simd.address(builder, matrix, args[1], first, _BOUNDS), align=2)
             builder.store(simd.call(builder, "umin", _BOUNDS, builder.load(least), some), least)
-        return simd.call(builder, "vector.reduce.umin", _BOUNDS.element, builder.load(least))
+        with cgutils.for_range(builder, args[2], start=index(1)):
+            lanes = builder.load(least)
+            taken = builder.icmp_unsigned("==", lanes, simd.spread(builder, lowest(), _SPAN))
+            builder.store(builder.select(taken, highest, lanes), least)
+        return builder.zext(lowest(), index)
 
-    return types.uint16(bounds, types.intp), emit
+    return types.intp(bounds, types.intp, types.intp), emit
 
 
 @intrinsic
@@ -105,7 +154,8 @@ def _at_most(typing: Any, bounds: Any, row: Any, first: Any, ceiling: Any) -> An
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         (matrix,) = simd.arrays_of(context, builder, signature, args, 1)
         some = builder.load(simd.address(builder, matrix, args[1], args[2], _BOUNDS), align=2)
-        below = builder.icmp_unsigned("<=", some, simd.spread(builder, args[3], _SPAN))
+        above = builder.add(args[3], _BOUNDS.element(1))
+        below = builder.icmp_signed("<", some, simd.spread(builder, above, _SPAN))
         return builder.bitcast(below, ir.IntType(_SPAN))
 
-    return types.int64(bounds, types.intp, types.intp, types.uint16), emit
+    return types.uint64(bounds, types.intp, types.intp, types.uint16), emit

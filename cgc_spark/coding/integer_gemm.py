@@ -13,7 +13,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
-from cgc_spark.coding import simd
+from cgc_spark import simd
 from cgc_spark.jit import intrinsic, kernel
 
 AVAILABLE = "+avx512vnni" in simd.FEATURES or "+avxvnni" in simd.FEATURES

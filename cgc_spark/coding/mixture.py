@@ -12,7 +12,7 @@ import numpy as np
 from cgc_spark.coding.assignment import WordFinder
 from cgc_spark.coding.sums import Sums
 from cgc_spark.jit import kernel
-from cgc_spark.vision.lanes import add8, load8, multiply8, sum8, zero8
+from cgc_spark.lanes import add8, load8, multiply8, sum8, zero8
 
 f32 = np.float32
 

@@ -1,7 +1,7 @@
 """PCA of descriptors, with their coordinates appended, from bytes to bytes.
 
 Component j of x is 128 + g_j (v_j · x - v_j · mean), rounded and clipped to a byte. The axis v_j is
-held in whole numbers up to 127, so the product is exact in float32 on any processor. The gain g_j
+held in whole numbers up to 127, so the product is exact on any processor. The gain g_j
 whitens half-way, dividing by the square root of the component's standard deviation.
 """
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cgc_spark.coding.row_product import STRIP, multiply_row, pack_matrix
 from cgc_spark.coding.sums import Sums
 from cgc_spark.jit import kernel
 from cgc_spark.vision.descriptors import WIDTH, Descriptors
@@ -19,7 +20,6 @@ f32 = np.float32
 SPREAD = 32
 # The byte levels that a coordinate covers across the image, which is its weight in a distance.
 POSITION_RANGE = 220
-_BLOCK_ROWS = 512
 
 
 def with_positions(descriptors: Descriptors) -> np.ndarray:
@@ -40,12 +40,11 @@ class Projection:
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         """(n, width) uint8 from the rows of `with_positions`."""
-        axes = self.axes.astype(f32)
-        projected = np.empty((len(rows), len(self.gains)), np.uint8)
-        for start in range(0, len(rows), _BLOCK_ROWS):
-            block = slice(start, start + _BLOCK_ROWS)
-            _quantise(rows[block].astype(f32) @ axes, self.gains, self.offsets, projected[block])
-        return projected
+        if rows.shape[1] != len(self.axes):
+            raise ValueError(f"expected rows of width {len(self.axes)}")
+        return _project(
+            np.ascontiguousarray(rows), pack_matrix(self.axes), self.gains, self.offsets
+        )
 
 
 @dataclass(frozen=True)
@@ -81,10 +80,16 @@ def fit_projection(sums: PcaSums, components: int) -> Projection:
 
 
 @kernel
-def _quantise(
-    products: np.ndarray, gains: np.ndarray, offsets: np.ndarray, out: np.ndarray
-) -> None:
-    for row in range(len(out)):
+def _project(
+    rows: np.ndarray, packed: np.ndarray, gains: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    out = np.empty((len(rows), len(gains)), np.uint8)
+    own, products = np.empty(rows.shape[1], np.int16), np.empty(len(packed) * STRIP, np.int32)
+    for row in range(len(rows)):
+        for column in range(len(own)):
+            own[column] = rows[row, column]
+        multiply_row(own, packed, products)
         for column in range(len(gains)):
-            level = f32(products[row, column]) * gains[column] + offsets[column] + f32(0.5)
+            level = f32(products[column]) * gains[column] + offsets[column] + f32(0.5)
             out[row, column] = np.int32(min(max(level, f32(0)), f32(255)))
+    return out

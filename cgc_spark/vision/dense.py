@@ -15,8 +15,8 @@ from functools import lru_cache
 import numpy as np
 
 from cgc_spark.jit import kernel
+from cgc_spark.lanes import add8, clip8, load8, multiply8, scale8, store8, sum8, zero8
 from cgc_spark.vision.descriptors import WIDTH, Descriptors, Layout
-from cgc_spark.vision.lanes import add8, clip8, load8, multiply8, scale8, store8, sum8, zero8
 
 f32 = np.float32
 

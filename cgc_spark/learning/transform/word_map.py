@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cgc_spark.jit import kernel
-from cgc_spark.vision.lanes import add8, load8, scale8, store8
+from cgc_spark.lanes import add8, load8, scale8, store8
 
 # A target word has the fewest when the source's words are no finer than its own.
 _MIN_NEIGHBOURS, _MAX_NEIGHBOURS = 32, 128

@@ -48,3 +48,11 @@ def spread(builder: Any, value: Any, lanes: int) -> Any:
     int32 = ir.IntType(32)
     first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, int32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(int32, lanes)(None))
+
+
+def pair_products(builder: Any, left: Any, right: Any) -> Any:
+    """From two vectors of 16-bit numbers, the 32-bit sums of each two neighbouring products."""
+    int32, lanes = ir.IntType(32), left.type.count
+    products = builder.mul(*(builder.sext(v, ir.VectorType(int32, lanes)) for v in (left, right)))
+    places = (ir.VectorType(int32, lanes // 2)(list(range(odd, lanes, 2))) for odd in (0, 1))
+    return builder.add(*(builder.shuffle_vector(products, products, some) for some in places))

@@ -1,4 +1,4 @@
-"""A cell's eight directions as one vector register inside numba kernels.
+"""Eight floats as one vector register inside numba kernels.
 
 numba does not vectorise a loop of eight, and would reorder a sum only under fast-math.
 """
@@ -10,6 +10,7 @@ from numba import types
 from numba.extending import models, register_model
 
 from cgc_spark.jit import intrinsic
+from cgc_spark.simd import spread
 
 _VECTOR = ir.VectorType(ir.FloatType(), 8)
 _INDEX = ir.IntType(32)
@@ -32,11 +33,6 @@ _LANES = _Lanes()
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
-
-
-def _spread(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_VECTOR(None), number, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, 8)(None))
 
 
 @intrinsic
@@ -73,7 +69,7 @@ def multiply8(typing: Any, left: Any, right: Any) -> Any:
 @intrinsic
 def scale8(typing: Any, lanes: Any, factor: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fmul(args[0], _spread(builder, args[1]))
+        return builder.fmul(args[0], spread(builder, args[1], 8))
 
     return _LANES(_LANES, types.float32), emit
 
@@ -81,7 +77,7 @@ def scale8(typing: Any, lanes: Any, factor: Any) -> Any:
 @intrinsic
 def clip8(typing: Any, lanes: Any, ceiling: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        limit = _spread(builder, args[1])
+        limit = spread(builder, args[1], 8)
         return builder.select(builder.fcmp_ordered("<", args[0], limit), args[0], limit)
 
     return _LANES(_LANES, types.float32), emit
