@@ -107,7 +107,8 @@ def fit_transform(
                 open_source(auxiliary)
             with session.using(spark) as spark:
                 sums = _auxiliary_sums(spark, plan, sides, auxiliary)
-                learnt = learnt_rows(spark, sides[1].storage, sides[1].snapshot, plan.target)
+                if method in (None, "ridge"):
+                    learnt = learnt_rows(spark, sides[1].storage, sides[1].snapshot, plan.target)
         with progress.stage("solve"):
             transform = plan.solve(sums, learnt)
         fitted.save(transform, output)

@@ -46,6 +46,8 @@ def breadth(bench):
             "predict --transform": "predict old -w w --transform t -o out.parquet",
         }.items():
             yield f"{count:,} images, {title}: {cgc(*arguments.split(), cwd=scratch)}"
+        cost = cost_of(sys.executable, "-m", "benchmarks.spark_ml", images, scratch / "w")
+        yield f"{count:,} images, Spark ML: {cost} {cost.output.strip()}"
     predict = each(cgc_spark.load_model(scratch / "w").predict, bench.paths[:200])
     yield f"model.predict(path): {np.median(race({'': predict})['']) / 200 * 1000:.2f} ms"
 
