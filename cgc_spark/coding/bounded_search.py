@@ -26,8 +26,8 @@ u64 = np.uint64
 _SPAN = 64
 _BOUNDS = ir.VectorType(ir.IntType(16), _SPAN)
 _NEVER = HIGHEST + 1
-# Words tried first beyond the k that are wanted, since one poor guess lets in hundreds.
-_SPARE = 3
+# A poor first guess lets in hundreds of words, so the best of several is taken.
+_FIRST_TRIES = 4
 _first_bit: Any = trailing_zeros
 
 
@@ -76,7 +76,7 @@ def _search(
                 flat = row
             nearest[:], seen[:] = 2**62, 0
             # First k words or more with low bounds, and then all that may still beat those.
-            ceiling = _low_bound(bounds, row - start, k + _SPARE)
+            ceiling = _low_bound(bounds, row - start, max(k + 1, _FIRST_TRIES))
             for _ in range(2):
                 # Which words are left cannot be foreseen, so these loops do not branch on it.
                 count = place = u64(0)

@@ -54,7 +54,7 @@ def sketches_of(values: np.ndarray, sketcher: Sketcher) -> np.ndarray:
     mean, axes, gain, step = sketcher
     sketches = np.empty((len(values), SIZE), np.uint8)
     gaps, along = np.empty(len(mean), np.int16), np.empty(SIZE, np.int32)
-    scale = 1 / (gain * step)
+    scale, share, per_step = np.float32(1 / (gain * step)), 1 / gain**2, 1 / step
     for row in range(len(values)):
         whole, kept = np.int32(0), 0
         for column in range(len(gaps)):
@@ -63,8 +63,8 @@ def sketches_of(values: np.ndarray, sketcher: Sketcher) -> np.ndarray:
         multiply_row(gaps, axes, along)
         for column in range(len(along)):
             kept += np.int64(along[column]) * along[column]
-            level = np.int32(along[column] * scale + (TOP // 2 + 0.5))
+            level = np.int32(np.float32(along[column]) * scale + np.float32(TOP // 2 + 0.5))
             sketches[row, column] = min(max(level, np.int32(0)), np.int32(TOP))
-        rest = np.sqrt(max(whole - kept / gain**2, 0)) / step
+        rest = np.sqrt(max(whole - kept * share, 0)) * per_step
         sketches[row, SIZE - 1] = np.int32(min(rest, TOP) + 0.5)
     return sketches
