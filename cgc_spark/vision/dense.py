@@ -185,11 +185,18 @@ def _pool_column(rows: np.ndarray, starts: np.ndarray, taps: np.ndarray, out: np
 
 @kernel
 def _pool_row(padded: np.ndarray, lefts: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
-    for column in range(len(lefts)):
-        histogram = zero8()
+    """Four cells at a time, likewise. Past the row's end, the last cell is repeated."""
+    last = len(lefts) - 1
+    for p in range(0, len(lefts), 4):
+        q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
+        a = b = c = d = zero8()
         for t in range(len(taps)):
-            histogram = add8(histogram, scale8(load8(padded, 8 * (lefts[column] + t)), taps[t]))
-        store8(out, 8 * column, histogram)
+            a = add8(a, scale8(load8(padded, 8 * (lefts[p] + t)), taps[t]))
+            b = add8(b, scale8(load8(padded, 8 * (lefts[q] + t)), taps[t]))
+            c = add8(c, scale8(load8(padded, 8 * (lefts[r] + t)), taps[t]))
+            d = add8(d, scale8(load8(padded, 8 * (lefts[s] + t)), taps[t]))
+        for column, histogram in ((p, a), (q, b), (r, c), (s, d)):
+            store8(out, 8 * column, histogram)
 
 
 @kernel

@@ -201,7 +201,7 @@ def recipes(bench):
             cgc_spark.load_model(workspace),
             Workspace(workspace).published().files("features"),
         )
-        milliseconds = np.median(race({"": each(model.encode, files)}, 1)[""]) * 1000 / len(files)
+        milliseconds = np.median(race({"": each(model.encode, files)}, 3)[""]) * 1000 / len(files)
         size = sum(file.bytes for file in stored) / sum(file.rows for file in stored)
         columns = model.encoder.dimension
         yield f"{title}: {milliseconds:.1f} ms, {size / 1000:.1f} kB, {columns:,} columns"
