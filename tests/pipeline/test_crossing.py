@@ -23,7 +23,8 @@ def pair(spark, tmp_path_factory):
     return photos, root / "old", root / "new"
 
 
-def test_distributed_least_squares_equals_numpy(pair, spark, tmp_path):
+def test_distributed_least_squares_equals_numpy(pair, spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("cgc_spark.stages.auxiliary._BATCH_VALUES", 400)  # Many buckets a task.
     photos, old, new = pair
     have, want = matrix(features_of(old)), matrix(features_of(new))
     expected = np.maximum(have @ np.linalg.lstsq(have, want)[0], 0)
@@ -51,6 +52,7 @@ def test_features_need_the_right_transform_even_at_equal_dimensions(pair, spark,
     right, wrong, output = (tmp_path / f"{name}.parquet" for name in ("right", "wrong", "out"))
     summary = cgc_spark.fit_transform(old, new, right, auxiliary=photos, spark=spark)
     assert summary["held_out_error"] < 0.5
+    assert len(fitted.load(right).recall.rows) == 60
     cgc_spark.fit_transform(new, old, wrong)
     for source, transform in ((old, None), (old, wrong), (new, wrong)):
         with pytest.raises(InputError, match=f"cgc transform fit --from {source} --to {new}"):
