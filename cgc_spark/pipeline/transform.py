@@ -107,7 +107,7 @@ def fit_transform(
                 open_source(auxiliary)
             with session.using(spark) as spark:
                 sums = _auxiliary_sums(spark, plan, sides, auxiliary)
-                if method in (None, "ridge"):
+                if plan.adapts:
                     learnt = learnt_rows(spark, sides[1].storage, sides[1].snapshot, plan.target)
         with progress.stage("solve"):
             transform = plan.solve(sums, learnt)

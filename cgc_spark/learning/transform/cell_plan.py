@@ -40,6 +40,11 @@ class CellPlan:
         return self.method in FITTED
 
     @property
+    def adapts(self) -> bool:
+        """Whether `solve` has a use for the rows that the target's classifier learnt from."""
+        return self.method == "ridge" and word_count(self.target) <= _MAX_ADAPTED_WORDS
+
+    @property
     def comparable(self) -> bool:
         """Whether `shares` can be known without images."""
         return centres.why_incomparable(self.source, self.target) is None
@@ -86,8 +91,7 @@ class CellPlan:
         held = sums.sample.held_out(sums.moments.images)
         rest = sums.moments - self._moments(held)
         if self.method == "ridge":
-            adapted = word_count(self.target) <= _MAX_ADAPTED_WORDS
-            trial, final = self._ridge(rest, held, sums.moments, learnt if adapted else None)
+            trial, final = self._ridge(rest, held, sums.moments, learnt if self.adapts else None)
         elif self.method == "lstsq":
             trial, final = self._least_squares(rest), self._least_squares(sums.moments)
         else:
@@ -104,7 +108,7 @@ class CellPlan:
         ridge, words = self.method == "ridge", word_count(self.target)
         width = (word_count(self.source) + ridge) * self.needs_auxiliary
         gram, cross, squares = np.zeros((width, width)), np.zeros((width, words)), np.zeros(words)
-        adapted = words if ridge and words <= _MAX_ADAPTED_WORDS else 0
+        adapted = words if self.adapts else 0
         target_gram = np.zeros((adapted, adapted))
         cell_sums = np.zeros((4, cell_count(self.target.encoding)))
         total = np.zeros(self.target.dimension)

@@ -65,6 +65,10 @@ class BlockPlan:
     plans: tuple[CellPlan, ...]
     starts: tuple[int, ...]
 
+    @property
+    def adapts(self) -> bool:
+        return any(plan.adapts for plan in self.plans)
+
     def accumulate(
         self, source_rows: np.ndarray, target_rows: np.ndarray, keys: np.ndarray
     ) -> BlockSums:
