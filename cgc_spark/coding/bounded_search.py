@@ -78,7 +78,8 @@ def _search(
             # First k words or more with low bounds, and then all that may still beat those.
             ceiling = _low_bound(bounds, row - start, max(k + 1, _FIRST_TRIES))
             for _ in range(2):
-                # Which words are left cannot be foreseen, so these loops do not branch on it.
+                # Which words are left cannot be foreseen, so they are listed without branches.
+                # As kernels of their own, these two loops make the search a tenth slower.
                 count = place = u64(0)
                 for span in range(spans):
                     below = _at_most(bounds, row - start, span * _SPAN, ceiling)

@@ -13,6 +13,14 @@ from cgc_spark.coding.sketch import fit_sketcher, reach_of, sketches_of
 from cgc_spark.vision.dense import dense_sift
 
 
+def assert_equals_brute_force(values, centres, path, k):
+    distances = cdist(values, centres, "sqeuclidean")
+    expected = distances.argsort(axis=1, kind="stable")[:, :k]
+    found, found_distances = WordFinder(centres, path).nearest_k(values, k)
+    np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(found_distances, np.take_along_axis(distances, expected, 1))
+
+
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize(
     ("rows", "words", "width"), [(1, 2, 128), (301, 70, 128), (13, 1025, 82), (7, 16384, 128)]
@@ -22,11 +30,7 @@ def test_nearest_words_equal_brute_force(path, rows, words, width, levels):
     random = np.random.default_rng(words)
     values, centres = (random.choice(levels, (n, width)).astype(np.uint8) for n in (rows, words))
     values[0], centres[0], centres[-1] = 255, 0, 255
-    distances = cdist(values, centres, "sqeuclidean")
-    expected = distances.argsort(axis=1, kind="stable")[:, :5]
-    found, found_distances = WordFinder(centres, path).nearest_k(values, min(5, words))
-    np.testing.assert_array_equal(found, expected)
-    np.testing.assert_array_equal(found_distances, np.take_along_axis(distances, expected, 1))
+    assert_equals_brute_force(values, centres, path, min(5, words))
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -39,8 +43,7 @@ def test_words_that_are_nearly_as_near_as_each_other_are_told_apart(path, k):
             (middle + random.integers(-spread, spread + 1, (n, 128))).clip(0, 255).astype(np.uint8)
             for n in (500, 200)
         )
-        expected = cdist(values, centres, "sqeuclidean").argsort(axis=1, kind="stable")[:, :k]
-        np.testing.assert_array_equal(WordFinder(centres, path).nearest_k(values, k)[0], expected)
+        assert_equals_brute_force(values, centres, path, k)
 
 
 def smooth_descriptors():
@@ -56,11 +59,7 @@ def test_words_of_an_image_equal_brute_force(path, words, k):
     values = smooth_descriptors()
     centres = np.random.default_rng(0).permutation(values)[:words]
     assert 2 < (~values.any(axis=1)).sum() < len(values) / 2
-    distances = cdist(values, centres, "sqeuclidean")
-    expected = distances.argsort(axis=1, kind="stable")[:, :k]
-    found, found_distances = WordFinder(centres, path).nearest_k(values, k)
-    np.testing.assert_array_equal(found, expected)
-    np.testing.assert_array_equal(found_distances, np.take_along_axis(distances, expected, 1))
+    assert_equals_brute_force(values, centres, path, k)
 
 
 def test_sketches_are_never_further_apart_than_their_reach_and_seldom_much_nearer():
